@@ -1,0 +1,64 @@
+// Package persistence defines what the idempotency protocol needs from a
+// database: a compare-and-swap on one [Record].
+//
+// The subpackages dynamostore, redisstore and memstore implement [Store], and
+// storetest checks any implementation.
+package persistence
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Store keeps records and decides nothing. It is safe for concurrent use,
+// returns soon after its context ends, and shares no Record.Data with callers.
+type Store interface {
+	// Get returns the latest record for the key, or nil if there is none. It
+	// may return an expired record.
+	Get(ctx context.Context, key string) (*Record, error)
+
+	// Put stores the record if the condition holds, in one atomic step, and
+	// returns a *RefusedError if it does not. After any other error the write
+	// may have been applied, or may still be, unless the error matches
+	// ErrRejected.
+	Put(ctx context.Context, record Record, when Condition) error
+}
+
+// Condition is what must be stored under a key for a write to go ahead.
+type Condition struct {
+	// Seen is the record to replace. The stored one must still have its
+	// revision, status, lease end and expiry. Nil asks for a key that is absent
+	// or expired.
+	Seen *Record
+	// Now is the caller's clock, by which expiry is judged.
+	Now time.Time
+}
+
+// Holds reports whether the condition is true of the stored record, which is
+// nil for an absent key.
+func (c Condition) Holds(stored *Record) bool {
+	if c.Seen == nil {
+		return stored == nil || stored.Expired(c.Now)
+	}
+	// Powertools completes a record without changing its revision.
+	return stored != nil &&
+		stored.Revision == c.Seen.Revision &&
+		stored.Status == c.Seen.Status &&
+		stored.LeaseEnd.Equal(c.Seen.LeaseEnd) &&
+		stored.Expires.Equal(c.Seen.Expires)
+}
+
+// RefusedError says that a write's condition did not hold.
+type RefusedError struct {
+	// Stored is the record under the key at or after the refusal, or nil if
+	// there is none.
+	Stored *Record
+}
+
+func (*RefusedError) Error() string { return "the stored record is not the expected one" }
+
+// ErrRejected is matched by a store's error when the request was not applied
+// and repeating it would not help: a missing table, denied access, an invalid
+// request.
+var ErrRejected = errors.New("the store rejected the request")
