@@ -1,0 +1,153 @@
+// Package dynamostore keeps idempotency records in a DynamoDB table, laid out
+// like the one that AWS Powertools uses.
+//
+// A handler's role needs dynamodb:PutItem and dynamodb:GetItem on the table.
+package dynamostore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// Client is the part of [*dynamodb.Client] that a Store uses.
+type Client interface {
+	GetItem(context.Context, *dynamodb.GetItemInput, ...func(*dynamodb.Options)) (*dynamodb.GetItemOutput, error)
+	PutItem(context.Context, *dynamodb.PutItemInput, ...func(*dynamodb.Options)) (*dynamodb.PutItemOutput, error)
+	TransactWriteItems(context.Context, *dynamodb.TransactWriteItemsInput, ...func(*dynamodb.Options)) (*dynamodb.TransactWriteItemsOutput, error)
+}
+
+// Store is a [persistence.Store] on one table. It is also a
+// [persistence.Transactor] and a [persistence.Formatter].
+type Store struct {
+	client  Client
+	table   string
+	layout  layout
+	invalid error
+}
+
+// New returns a store on the table, given by name or ARN. Nil options are the
+// defaults. It makes no request; a bad argument is reported by
+// [Store.Validate], and so when a function is wrapped.
+func New(client Client, table string, options *Options) *Store {
+	s := &Store{client: client, table: table, layout: newLayout(options)}
+	s.invalid = s.validate(client)
+	return s
+}
+
+func (s *Store) validate(client any) error {
+	var err error
+	switch value := reflect.ValueOf(client); {
+	case client == nil, value.Kind() == reflect.Pointer && value.IsNil():
+		err = errors.New("the client is nil")
+	case s.table == "":
+		err = errors.New("the table name is empty: is the variable that holds it set?")
+	case !tableName.MatchString(s.table):
+		err = fmt.Errorf("the table name %q is neither an ARN nor made of letters, digits, '_', '-' and '.'", s.table)
+	default:
+		err = s.layout.validate()
+	}
+	if err != nil {
+		return rejectedError{fmt.Errorf("dynamostore: %w", err)}
+	}
+	return nil
+}
+
+// Validate implements [persistence.Validator].
+func (s *Store) Validate() error { return s.invalid }
+
+// WithFormat implements [persistence.Formatter].
+func (s *Store) WithFormat(format persistence.Format) (persistence.Store, error) {
+	switch format {
+	case persistence.Native, persistence.PowertoolsPython, persistence.PowertoolsTypeScript:
+		view := *s
+		view.layout.format = format
+		return &view, nil
+	}
+	return nil, fmt.Errorf("dynamostore: unknown format %q", format)
+}
+
+// Get implements [persistence.Store] with one consistent read.
+func (s *Store) Get(ctx context.Context, key string) (*persistence.Record, error) {
+	if s.invalid != nil {
+		return nil, s.invalid
+	}
+	return s.load(ctx, &exchange{}, key)
+}
+
+// Put implements [persistence.Store] with one PutItem, whose refusal carries
+// the stored item.
+func (s *Store) Put(ctx context.Context, record persistence.Record, when persistence.Condition) error {
+	if s.invalid != nil {
+		return s.invalid
+	}
+	put := s.conditionalPut(record, when)
+	var sent exchange
+	err := sent.retry(ctx, func() error {
+		_, err := s.client.PutItem(ctx, &dynamodb.PutItemInput{
+			TableName:                           put.TableName,
+			Item:                                put.Item,
+			ConditionExpression:                 put.ConditionExpression,
+			ExpressionAttributeNames:            put.ExpressionAttributeNames,
+			ExpressionAttributeValues:           put.ExpressionAttributeValues,
+			ReturnValuesOnConditionCheckFailure: put.ReturnValuesOnConditionCheckFailure,
+		}, withoutSDKRetries)
+		return err
+	})
+	if err == nil {
+		return nil
+	}
+	if failed, ok := errors.AsType[*types.ConditionalCheckFailedException](err); ok {
+		return s.refusal(ctx, &sent, record.Key, failed.Item)
+	}
+	return s.explain(&sent, "PutItem", err)
+}
+
+// refusal reports a failed condition. Some emulators leave the item out of
+// their answer, which looks the same as there being none.
+func (s *Store) refusal(ctx context.Context, sent *exchange, key string, found item) error {
+	var stored *persistence.Record
+	var err error
+	if len(found) > 0 {
+		stored, err = s.decode(sent, key, found)
+	} else {
+		stored, err = s.load(ctx, sent, key)
+	}
+	if err != nil {
+		return err
+	}
+	return &persistence.RefusedError{Stored: stored}
+}
+
+func (s *Store) load(ctx context.Context, sent *exchange, key string) (*persistence.Record, error) {
+	var got *dynamodb.GetItemOutput
+	err := new(exchange).retry(ctx, func() (err error) {
+		got, err = s.client.GetItem(ctx, &dynamodb.GetItemInput{
+			TableName:      &s.table,
+			Key:            s.layout.key(key),
+			ConsistentRead: new(true),
+		}, withoutSDKRetries)
+		return err
+	})
+	if err != nil {
+		return nil, s.explain(sent, "GetItem", err)
+	}
+	if len(got.Item) == 0 {
+		return nil, nil
+	}
+	return s.decode(sent, key, got.Item)
+}
+
+func (s *Store) decode(sent *exchange, key string, found item) (*persistence.Record, error) {
+	record, err := s.layout.decode(key, found)
+	if err != nil {
+		return nil, sent.reject(fmt.Errorf("dynamostore: cannot read item %q in table %s: %w", key, s.table, err))
+	}
+	return record, nil
+}

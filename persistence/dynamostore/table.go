@@ -1,0 +1,178 @@
+package dynamostore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+)
+
+const tablePollInterval = 250 * time.Millisecond
+
+// CreateTable creates an on-demand table that suits the options, waits until it
+// is active, and turns on its TTL. It is safe to repeat: an existing table is
+// kept, and is an error only if its keys or its TTL attribute differ.
+func CreateTable(ctx context.Context, client *dynamodb.Client, table string, options *Options) error {
+	s := New(client, table, options)
+	if s.invalid != nil {
+		return s.invalid
+	}
+	input := &dynamodb.CreateTableInput{TableName: &table, BillingMode: types.BillingModePayPerRequest}
+	roles := []types.KeyType{types.KeyTypeHash, types.KeyTypeRange}
+	for i, name := range s.layout.keyAttrs() {
+		input.KeySchema = append(input.KeySchema, types.KeySchemaElement{AttributeName: &name, KeyType: roles[i]})
+		input.AttributeDefinitions = append(input.AttributeDefinitions, types.AttributeDefinition{AttributeName: &name, AttributeType: types.ScalarAttributeTypeS})
+	}
+	if _, err := client.CreateTable(ctx, input); err != nil && errorCode(err) != "ResourceInUseException" {
+		return s.explain(&exchange{}, "CreateTable", err)
+	}
+	description, err := s.awaitTable(ctx, client)
+	if err != nil {
+		return s.explain(&exchange{}, "DescribeTable", err)
+	}
+	if problem := s.layout.keyProblem(description); problem != "" {
+		return fmt.Errorf("dynamostore: table %s already exists, and %s", table, problem)
+	}
+	if err := s.enableTTL(ctx, client); err != nil {
+		return fmt.Errorf("dynamostore: table %s is ready, but its TTL could not be turned on: %w", table, err)
+	}
+	return nil
+}
+
+func (s *Store) awaitTable(ctx context.Context, client *dynamodb.Client) (*types.TableDescription, error) {
+	for {
+		// DescribeTable is eventually consistent, and may miss a new table.
+		got, err := client.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &s.table})
+		switch {
+		case err != nil && errorCode(err) != "ResourceNotFoundException":
+			return nil, err
+		case err == nil && got.Table.TableStatus == types.TableStatusDeleting:
+			return nil, errors.New("the table is being deleted: try again when it is gone")
+		case err == nil && got.Table.TableStatus != types.TableStatusCreating:
+			return got.Table, nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(tablePollInterval):
+		}
+	}
+}
+
+func (s *Store) enableTTL(ctx context.Context, client *dynamodb.Client) error {
+	switch attr, err := s.ttlAttr(ctx, client); {
+	case err != nil, attr == s.layout.ExpiryAttr:
+		return err
+	case attr != "":
+		return errors.New(s.layout.ttlProblem(attr))
+	}
+	_, err := client.UpdateTimeToLive(ctx, &dynamodb.UpdateTimeToLiveInput{
+		TableName:               &s.table,
+		TimeToLiveSpecification: &types.TimeToLiveSpecification{AttributeName: &s.layout.ExpiryAttr, Enabled: new(true)},
+	})
+	if err != nil {
+		// Turning it on twice is an error, and another caller may have been first.
+		if attr, _ := s.ttlAttr(ctx, client); attr == s.layout.ExpiryAttr {
+			return nil
+		}
+	}
+	return err
+}
+
+// ttlAttr returns the table's TTL attribute, or "" if TTL is off.
+func (s *Store) ttlAttr(ctx context.Context, client *dynamodb.Client) (string, error) {
+	got, err := client.DescribeTimeToLive(ctx, &dynamodb.DescribeTimeToLiveInput{TableName: &s.table})
+	if err != nil {
+		return "", err
+	}
+	ttl := got.TimeToLiveDescription
+	if ttl == nil || ttl.TimeToLiveStatus != types.TimeToLiveStatusEnabled && ttl.TimeToLiveStatus != types.TimeToLiveStatusEnabling {
+		return "", nil
+	}
+	return aws.ToString(ttl.AttributeName), nil
+}
+
+// Finding is something wrong with a table.
+type Finding struct {
+	// Check is "keys", "ttl" or "replicas".
+	Check string
+	// Severe says that calls fail or may run twice. The other findings cost
+	// money or rule out a feature.
+	Severe bool
+	// Message gives the problem and its remedy.
+	Message string
+}
+
+// CheckTable compares a table with the options. A sound table has no findings.
+func CheckTable(ctx context.Context, client *dynamodb.Client, table string, options *Options) ([]Finding, error) {
+	s := New(client, table, options)
+	if s.invalid != nil {
+		return nil, s.invalid
+	}
+	got, err := client.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &table})
+	if err != nil {
+		return nil, s.explain(&exchange{}, "DescribeTable", err)
+	}
+
+	var findings []Finding
+	if problem := s.layout.keyProblem(got.Table); problem != "" {
+		findings = append(findings, Finding{Check: "keys", Severe: true, Message: problem})
+	}
+	switch attr, err := s.ttlAttr(ctx, client); {
+	case err != nil:
+		findings = append(findings, Finding{Check: "ttl", Message: "the TTL setting could not be read: " + err.Error()})
+	case attr != s.layout.ExpiryAttr:
+		findings = append(findings, Finding{Check: "ttl", Message: s.layout.ttlProblem(attr)})
+	}
+	return append(findings, replicaFindings(got.Table)...), nil
+}
+
+func (l *layout) keyProblem(table *types.TableDescription) string {
+	var have, want []string
+	for _, key := range table.KeySchema {
+		name, kind := aws.ToString(key.AttributeName), types.ScalarAttributeTypeS
+		for _, defined := range table.AttributeDefinitions {
+			if aws.ToString(defined.AttributeName) == name {
+				kind = defined.AttributeType
+			}
+		}
+		have = append(have, fmt.Sprintf("%s (%s)", name, kind))
+	}
+	for _, name := range l.keyAttrs() {
+		want = append(want, name+" (S)")
+	}
+	if slices.Equal(have, want) {
+		return ""
+	}
+	return fmt.Sprintf("its key is %s where %s is expected: name its string keys in the options, or use another table",
+		strings.Join(have, " and "), strings.Join(want, " and "))
+}
+
+func (l *layout) ttlProblem(attr string) string {
+	if attr == "" {
+		return fmt.Sprintf("TTL is off, so expired records are never deleted: turn it on for %q", l.ExpiryAttr)
+	}
+	return fmt.Sprintf("TTL is on %q, but records keep their expiry in %q: change the one or the other", attr, l.ExpiryAttr)
+}
+
+func replicaFindings(table *types.TableDescription) []Finding {
+	if len(table.Replicas) == 0 {
+		return nil
+	}
+	if table.MultiRegionConsistency == types.MultiRegionConsistencyStrong {
+		return []Finding{{Check: "replicas", Message: "a strongly consistent global table has no transactions, so attached writes and phases fail on it"}}
+	}
+	regions := make([]string, len(table.Replicas))
+	for i, replica := range table.Replicas {
+		regions[i] = aws.ToString(replica.RegionName)
+	}
+	return []Finding{{Check: "replicas", Severe: true, Message: fmt.Sprintf(
+		"the table is replicated (%s) with eventual consistency, so two Regions can both claim a key: send each key to one Region, or use strong consistency",
+		strings.Join(regions, ", "))}}
+}
