@@ -1,0 +1,207 @@
+package canon
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+	"unicode/utf8"
+)
+
+// scan checks src against RFC 8259 and appends its tokens. It is a state
+// machine with a label for each state, and the hot loop of every key.
+func scan(src []byte, tokens []token) ([]token, error) {
+	var (
+		i, depth int
+		open     uint32 // the innermost open bracket, whose end holds the next one out
+		closer   byte   // what closes it
+		isName   bool
+	)
+
+value:
+	if i = skipSpace(src, i); i >= len(src) {
+		return tokens, unexpected(src, i, "a value")
+	}
+	switch c := src[i]; c {
+	case '"':
+		goto text
+	case '{', '[':
+		if depth++; depth > MaxDepth {
+			return tokens, fmt.Errorf("it is nested deeper than the limit of %d levels", MaxDepth)
+		}
+		tokens = append(tokens, token{uint32(i) | flagContainer, open})
+		open, closer = uint32(len(tokens)-1), c+2
+		if i = skipSpace(src, i+1); i < len(src) && src[i] == closer {
+			goto next
+		}
+		if c == '{' {
+			goto name
+		}
+		goto value
+	default:
+		end := i
+		switch rest := src[i:]; {
+		case c == 't' && hasWord(rest, "true"), c == 'n' && hasWord(rest, "null"):
+			end += 4
+		case c == 'f' && hasWord(rest, "false"):
+			end += 5
+		default:
+			end += numberLen(rest)
+		}
+		if end == i {
+			return tokens, unexpected(src, i, "a value")
+		}
+		tokens = append(tokens, token{uint32(i), uint32(end)})
+		i = end
+		goto next
+	}
+
+name:
+	if i = skipSpace(src, i); i >= len(src) || src[i] != '"' {
+		return tokens, unexpected(src, i, "a quoted member name")
+	}
+	isName = true
+
+text:
+	{
+		start := uint32(i)
+		for i++; ; {
+			for i+8 <= len(src) {
+				if special := specialBytes(binary.LittleEndian.Uint64(src[i:])); special != 0 {
+					i += bits.TrailingZeros64(special) >> 3
+					break
+				}
+				i += 8
+			}
+			if i >= len(src) {
+				return tokens, unexpected(src, i, "a closing quote")
+			}
+			c := src[i]
+			if c == '"' {
+				break
+			}
+			switch {
+			case c == '\\':
+				start |= flagEscaped
+				switch {
+				case i+1 < len(src) && unescaped[src[i+1]] != 0:
+					i += 2
+				case i+6 <= len(src) && src[i+1] == 'u' && hex4(src[i+2:]) >= 0:
+					i += 6
+				default:
+					return tokens, unexpected(src, i, "a valid escape")
+				}
+			case c >= utf8.RuneSelf:
+				start |= flagNonASCII
+				for i < len(src) && src[i] >= utf8.RuneSelf {
+					_, size := utf8.DecodeRune(src[i:])
+					if size == 1 {
+						return tokens, unexpected(src, i, "UTF-8")
+					}
+					i += size
+				}
+			case c < ' ':
+				return tokens, unexpected(src, i, "an escape for the control character")
+			default:
+				i++
+			}
+		}
+		i++
+		tokens = append(tokens, token{start, uint32(i)})
+	}
+	if isName {
+		isName = false
+		if i = skipSpace(src, i); i >= len(src) || src[i] != ':' {
+			return tokens, unexpected(src, i, "a colon")
+		}
+		i++
+		goto value
+	}
+
+next:
+	i = skipSpace(src, i)
+	switch {
+	case depth == 0 && i == len(src):
+		return tokens, nil
+	case depth == 0:
+		return tokens, unexpected(src, i, "the end")
+	case i < len(src) && src[i] == ',':
+		if i++; closer == '}' {
+			goto name
+		}
+		goto value
+	case i < len(src) && src[i] == closer:
+		outer := tokens[open].end
+		tokens[open].end = uint32(len(tokens))
+		tokens = append(tokens, token{uint32(i), uint32(i + 1)})
+		open, closer = outer, src[tokens[outer].start&offsetMask]+2
+		depth--
+		i++
+		goto next
+	}
+	return tokens, unexpected(src, i, "a comma or "+string(rune(closer)))
+}
+
+func unexpected(src []byte, at int, want string) error {
+	if at >= len(src) {
+		return fmt.Errorf("it is not valid JSON: it ends after %d bytes, without %s", len(src), want)
+	}
+	return fmt.Errorf("it is not valid JSON: expected %s at offset %d", want, at)
+}
+
+func skipSpace(src []byte, i int) int {
+	for i < len(src) && src[i] <= ' ' && (src[i] == ' ' || src[i] == '\n' || src[i] == '\t' || src[i] == '\r') {
+		i++
+	}
+	return i
+}
+
+func hasWord(src []byte, word string) bool {
+	return len(src) >= len(word) && string(src[:len(word)]) == word
+}
+
+const (
+	lowBits  = 0x0101010101010101
+	highBits = 0x8080808080808080
+)
+
+// specialBytes looks at eight bytes at once. The lowest bit that it sets is in
+// the first quote, backslash, control or non-ASCII byte.
+func specialBytes(w uint64) uint64 {
+	return (w | (w - lowBits*' ') | ((w ^ lowBits*'"') - lowBits) | ((w ^ lowBits*'\\') - lowBits)) & highBits
+}
+
+func isDigit(c byte) bool { return c-'0' <= 9 }
+
+func skipDigits(src []byte, i int) int {
+	for i < len(src) && isDigit(src[i]) {
+		i++
+	}
+	return i
+}
+
+// numberLen returns the length of the JSON number that src starts with, or 0.
+func numberLen(src []byte) int {
+	start := 0
+	if len(src) > 0 && src[0] == '-' {
+		start++
+	}
+	i := skipDigits(src, start)
+	if i == start || src[start] == '0' && i > start+1 {
+		return 0
+	}
+	if i < len(src) && src[i] == '.' {
+		start = i + 1
+		if i = skipDigits(src, start); i == start {
+			return 0
+		}
+	}
+	if i < len(src) && src[i]|0x20 == 'e' {
+		if start = i + 1; start < len(src) && (src[start] == '+' || src[start] == '-') {
+			start++
+		}
+		if i = skipDigits(src, start); i == start {
+			return 0
+		}
+	}
+	return i
+}

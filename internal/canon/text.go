@@ -1,0 +1,111 @@
+package canon
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+	"slices"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// unescaped maps the byte after a backslash to the byte that the two stand for.
+var unescaped = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+
+// hex4 reads four hexadecimal digits, or returns -1.
+func hex4(src []byte) rune {
+	var r rune
+	for _, c := range src[:4] {
+		switch lower := c | 0x20; {
+		case isDigit(c):
+			r = r<<4 | rune(c-'0')
+		case 'a' <= lower && lower <= 'f':
+			r = r<<4 | rune(lower-'a'+10)
+		default:
+			return -1
+		}
+	}
+	return r
+}
+
+// appendUnescaped appends the content of a checked string. Unlike
+// encoding/json, it keeps lone surrogates apart from each other and from U+FFFD.
+func appendUnescaped(dst, src []byte) []byte {
+	n := len(dst)
+	dst = slices.Grow(dst, len(src))[:n+len(src)] // No escape is shorter than its meaning.
+	for i := 0; i < len(src); {
+		if i+8 <= len(src) {
+			w := binary.LittleEndian.Uint64(src[i:])
+			binary.LittleEndian.PutUint64(dst[n:], w)
+			x := w ^ lowBits*'\\'
+			backslashes := (x - lowBits) &^ x & highBits
+			if backslashes == 0 {
+				i, n = i+8, n+8
+				continue
+			}
+			plain := bits.TrailingZeros64(backslashes) >> 3
+			i, n = i+plain, n+plain
+		} else if src[i] != '\\' {
+			dst[n] = src[i]
+			i, n = i+1, n+1
+			continue
+		}
+		if c := src[i+1]; c != 'u' {
+			dst[n] = unescaped[c]
+			i, n = i+2, n+1
+			continue
+		}
+		r := hex4(src[i+2:])
+		i += 6
+		if utf16.IsSurrogate(r) && hasWord(src[i:], `\u`) {
+			if pair := utf16.DecodeRune(r, hex4(src[i+2:])); pair != utf8.RuneError {
+				r, i = pair, i+6
+			}
+		}
+		if utf16.IsSurrogate(r) {
+			n += copy(dst[n:], []byte{0xed, 0x80 | byte(r>>6)&0x3f, 0x80 | byte(r)&0x3f})
+		} else {
+			n += utf8.EncodeRune(dst[n:], r)
+		}
+	}
+	return dst[:n]
+}
+
+// decodeRune is utf8.DecodeRuneInString for text that may hold lone surrogates.
+func decodeRune(s string) (rune, int) {
+	if len(s) >= 3 && s[0] == 0xed && s[1] >= 0xa0 {
+		return 0xd000 | rune(s[1]&0x3f)<<6 | rune(s[2]&0x3f), 3
+	}
+	return utf8.DecodeRuneInString(s)
+}
+
+// AppendQuoted appends s as a JSON string, with only the escapes that it needs.
+func AppendQuoted(dst []byte, s string) []byte { return appendQuoted(dst, s, false) }
+
+func appendQuoted(dst []byte, s string, onlyASCII bool) []byte {
+	dst = append(dst, '"')
+	copied := 0
+	for i := 0; i < len(s); {
+		if c := s[i]; ' ' <= c && c < 0x7f && c != '"' && c != '\\' {
+			i++
+			continue
+		}
+		r, size := decodeRune(s[i:])
+		if r >= 0x7f && !onlyASCII && !utf16.IsSurrogate(r) {
+			i += size
+			continue
+		}
+		dst = append(dst, s[copied:i]...)
+		if short := strings.IndexByte("\"\\\b\f\n\r\t", s[i]); short >= 0 {
+			dst = append(dst, '\\', `"\bfnrt`[short])
+		} else if high, low := utf16.EncodeRune(r); r > 0xffff {
+			dst = fmt.Appendf(dst, `\u%04x\u%04x`, high, low)
+		} else {
+			dst = fmt.Appendf(dst, `\u%04x`, r)
+		}
+		i += size
+		copied = i
+	}
+	return append(append(dst, s[copied:]...), '"')
+}

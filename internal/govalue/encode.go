@@ -1,0 +1,319 @@
+package govalue
+
+import (
+	"cmp"
+	"encoding"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+)
+
+// Zeros says what becomes of struct fields that hold their zero value.
+type Zeros int
+
+// The choices.
+const (
+	// DropZeros leaves them out.
+	DropZeros Zeros = iota
+	// TaggedZeros follows omitempty and omitzero, as encoding/json does.
+	TaggedZeros
+	// KeepZeros writes them despite their tags, unless they are nil.
+	KeepZeros
+	// OtherSpelling is KeepZeros with whole floats as 1.0: the event least like
+	// that of DropZeros that could have been decoded into the same value.
+	OtherSpelling
+)
+
+// Encoded is a Go value as JSON.
+type Encoded struct {
+	*canon.Document
+	// Omitted reports whether any field was left out for being zero or empty.
+	Omitted bool
+
+	zeros Zeros
+	buf   []byte
+	flaws []canon.Flaw
+}
+
+var encoders = sync.Pool{New: func() any { return new(Encoded) }}
+
+// Encode writes in as encoding/json writes a pointer to it, but for zeros.
+// Where encoding/json would fail or lose data, the document has a flaw, which
+// is an error only if that part is selected.
+func Encode(in any, zeros Zeros) (*Encoded, error) {
+	e := encoders.Get().(*Encoded)
+	*e = Encoded{zeros: zeros, buf: e.buf[:0]}
+	err := e.value(reflect.ValueOf(in), false, 0)
+	if err == nil {
+		e.Document, err = canon.Parse(e.buf)
+	}
+	if err != nil {
+		encoders.Put(e)
+		return nil, err
+	}
+	slices.SortStableFunc(e.flaws, func(a, b canon.Flaw) int { return cmp.Compare(a.Offset, b.Offset) })
+	e.Flaws = e.flaws
+	return e, nil
+}
+
+// Release ends the use of e.
+func (e *Encoded) Release() {
+	e.Document.Release()
+	encoders.Put(e)
+}
+
+func (e *Encoded) flaw(offset int, format string, args ...any) {
+	e.flaws = append(e.flaws, canon.Flaw{Offset: offset, Err: fmt.Errorf(format, args...)})
+}
+
+// refuse writes a flawed null in place of a value.
+func (e *Encoded) refuse(format string, args ...any) {
+	e.flaw(len(e.buf), format, args...)
+	e.buf = append(e.buf, "null"...)
+}
+
+var errTooDeep = fmt.Errorf("it refers to itself, or is nested deeper than the limit of %d levels", canon.MaxDepth)
+
+func (e *Encoded) value(v reflect.Value, quoted bool, depth int) error {
+	for hops := 0; v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface; hops++ {
+		if v = v.Elem(); hops > canon.MaxDepth {
+			return errTooDeep
+		}
+	}
+	switch {
+	case depth > canon.MaxDepth:
+		return errTooDeep
+	case len(e.buf) > canon.MaxSize:
+		return canon.ErrTooLarge
+	case !v.IsValid():
+		e.buf = append(e.buf, "null"...)
+		return nil
+	}
+	// A predeclared type has no methods, and most values are of one.
+	if t := v.Type(); !isScalar(v.Kind()) || t.PkgPath() != "" {
+		if s := shapeOf(t); (s.marshalsJSON || s.marshalsText) && v.CanInterface() {
+			e.marshaler(v, s)
+			return nil
+		} else if v.Kind() == reflect.Struct {
+			return e.object(v, s, depth)
+		}
+	}
+
+	switch kind := v.Kind(); {
+	case isScalar(kind):
+		start := len(e.buf)
+		if e.scalar(v); quoted {
+			e.buf = canon.AppendQuoted(e.buf[:start], string(e.buf[start:]))
+		}
+	case (kind == reflect.Slice || kind == reflect.Map) && v.IsNil():
+		e.buf = append(e.buf, "null"...)
+	case kind == reflect.Slice && isByte(v.Type().Elem()):
+		e.buf = append(base64.StdEncoding.AppendEncode(append(e.buf, '"'), v.Bytes()), '"')
+	case kind == reflect.Slice || kind == reflect.Array:
+		e.buf = append(e.buf, '[')
+		for i := range v.Len() {
+			if err := e.value(v.Index(i), false, depth+1); err != nil {
+				return err
+			}
+			e.buf = append(e.buf, ',')
+		}
+		e.close(']')
+	case kind == reflect.Map && isMapKey(v.Type().Key()):
+		return e.entries(v, depth)
+	default:
+		e.refuse("it holds a %s, which JSON cannot carry", v.Type())
+	}
+	return nil
+}
+
+func isByte(t reflect.Type) bool {
+	return t.Kind() == reflect.Uint8 && !shapeOf(t).marshalsJSON && !shapeOf(t).marshalsText
+}
+
+// close ends an array or object, in place of its last comma.
+func (e *Encoded) close(bracket byte) {
+	if last := len(e.buf) - 1; e.buf[last] == ',' {
+		e.buf = e.buf[:last]
+	}
+	e.buf = append(e.buf, bracket)
+}
+
+func (e *Encoded) scalar(v reflect.Value) {
+	switch {
+	case v.Type() == reflect.TypeFor[json.Number]():
+		if literal := []byte(cmp.Or(v.String(), "0")); canon.IsNumber(literal) {
+			e.buf = append(e.buf, literal...)
+		} else {
+			e.refuse("it holds a json.Number that is not a number")
+		}
+	case v.Kind() == reflect.String:
+		e.text(v.String(), len(e.buf))
+	case v.Kind() == reflect.Bool:
+		e.buf = strconv.AppendBool(e.buf, v.Bool())
+	case v.CanInt():
+		e.buf = strconv.AppendInt(e.buf, v.Int(), 10)
+	case v.CanUint():
+		e.buf = strconv.AppendUint(e.buf, v.Uint(), 10)
+	default:
+		e.float(v)
+	}
+}
+
+func (e *Encoded) float(v reflect.Value) {
+	var number any = v.Float()
+	if v.Kind() == reflect.Float32 {
+		number = float32(v.Float())
+	}
+	literal, err := json.Marshal(number)
+	if err != nil {
+		e.refuse("it holds NaN or an infinity, which JSON cannot carry")
+		return
+	}
+	if math.Abs(v.Float()) >= canon.MaxExact {
+		e.flaw(len(e.buf), "it holds a float of 2^53 or more, which may be a rounded integer: decode into an int64, a string or a json.Number")
+	}
+	if e.buf = append(e.buf, literal...); e.zeros == OtherSpelling && canon.IsInteger(literal) {
+		e.buf = append(e.buf, ".0"...)
+	}
+}
+
+// text writes a string, and blames the value at an offset if it is not UTF-8.
+func (e *Encoded) text(s string, blame int) {
+	if !utf8.ValidString(s) {
+		e.flaw(blame, "it holds a string that is not UTF-8, which JSON cannot carry: use a []byte")
+		s = string(utf8.RuneError)
+	}
+	e.buf = canon.AppendQuoted(e.buf, s)
+}
+
+func (e *Encoded) marshaler(v reflect.Value, s *shape) {
+	if !s.marshalsJSON {
+		if text, err := pointerTo(v).(encoding.TextMarshaler).MarshalText(); err != nil {
+			e.refuse("MarshalText of %s: %w", v.Type(), err)
+		} else {
+			e.text(string(text), len(e.buf))
+		}
+		return
+	}
+	text, err := pointerTo(v).(json.Marshaler).MarshalJSON()
+	var doc *canon.Document
+	if err == nil {
+		doc, err = canon.Parse(text)
+	}
+	if err != nil {
+		e.refuse("MarshalJSON of %s: %w", v.Type(), err)
+		return
+	}
+	doc.Release()
+	e.buf = append(e.buf, text...)
+}
+
+// pointerTo returns a pointer to v or a copy, which has the methods of both receivers.
+func pointerTo(v reflect.Value) any {
+	if v.CanAddr() {
+		return v.Addr().Interface()
+	}
+	p := reflect.New(v.Type())
+	p.Elem().Set(v)
+	return p.Interface()
+}
+
+func (e *Encoded) entries(v reflect.Value, depth int) error {
+	start := len(e.buf)
+	e.buf = append(e.buf, '{')
+	for key, value := range v.Seq2() {
+		marshaler, marshals := reflect.TypeAssert[encoding.TextMarshaler](key)
+		switch {
+		case key.Kind() == reflect.String:
+			e.text(key.String(), start)
+		case key.Kind() == reflect.Pointer && key.IsNil():
+			e.text("", start)
+		case marshals:
+			name, err := marshaler.MarshalText()
+			if err != nil {
+				e.flaw(start, "MarshalText of %s: %w", key.Type(), err)
+			}
+			e.text(string(name), start)
+		default:
+			e.buf = append(e.buf, '"')
+			e.scalar(key)
+			e.buf = append(e.buf, '"')
+		}
+		e.buf = append(e.buf, ':')
+		if err := e.value(value, false, depth+1); err != nil {
+			return err
+		}
+		e.buf = append(e.buf, ',')
+	}
+	e.close('}')
+	return nil
+}
+
+func (e *Encoded) object(v reflect.Value, s *shape, depth int) error {
+	for _, f := range s.hidden {
+		if value, err := v.FieldByIndexErr(f.index); err == nil && !value.IsZero() {
+			e.flaw(len(e.buf), "JSON cannot see the field %s of %s: export it, or tag it `json:\"-\"` to leave it out", f.goName, v.Type())
+			break
+		}
+	}
+	e.buf = append(e.buf, '{')
+	for i := range s.visible {
+		f := &s.visible[i]
+		value, err := v.FieldByIndexErr(f.index)
+		if err != nil { // It lies behind a nil embedded pointer.
+			continue
+		}
+		if e.omits(f, value) {
+			e.Omitted = true
+			continue
+		}
+		e.buf = append(e.buf, f.label...)
+		if err := e.value(value, f.quoted, depth+1); err != nil {
+			return err
+		}
+		e.buf = append(e.buf, ',')
+	}
+	e.close('}')
+	return nil
+}
+
+func (e *Encoded) omits(f *field, v reflect.Value) bool {
+	switch kind := v.Kind(); {
+	case e.zeros == DropZeros && v.IsZero():
+		return true
+	case !f.omitEmpty && !f.omitZero:
+		return false
+	case kind == reflect.Pointer || kind == reflect.Interface || kind == reflect.Slice || kind == reflect.Map:
+		if v.IsNil() {
+			return true
+		}
+	}
+	return e.zeros <= TaggedZeros && (f.omitEmpty && isEmpty(v) || f.omitZero && isZero(v))
+}
+
+func isEmpty(v reflect.Value) bool {
+	if kind := v.Kind(); kind == reflect.Array || kind == reflect.Map || kind == reflect.Slice {
+		return v.Len() == 0
+	}
+	return isScalar(v.Kind()) && v.IsZero()
+}
+
+func isZero(v reflect.Value) bool {
+	type zeroer interface{ IsZero() bool }
+	switch t := reflect.TypeFor[zeroer](); {
+	case !v.CanInterface():
+	case v.Type().Implements(t):
+		return v.Interface().(zeroer).IsZero()
+	case reflect.PointerTo(v.Type()).Implements(t):
+		return pointerTo(v).(zeroer).IsZero()
+	}
+	return v.IsZero()
+}

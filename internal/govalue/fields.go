@@ -1,0 +1,163 @@
+// Package govalue knows how encoding/json sees Go types and values, and above
+// all what it does not see.
+package govalue
+
+import (
+	"cmp"
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+)
+
+// field is a struct field, possibly promoted from an embedded struct.
+type field struct {
+	goName, name string
+	label        []byte // the quoted name and a colon
+	index        []int
+	typ          reflect.Type
+	tagged       bool
+	omitEmpty    bool
+	omitZero     bool
+	quoted       bool // the ",string" option
+}
+
+// shape is what encoding/json makes of a type.
+type shape struct {
+	marshalsJSON, marshalsText bool
+	visible                    []field
+	hidden                     []field // unexported or shadowed, and not tagged "-"
+}
+
+var shapes sync.Map // reflect.Type to *shape
+
+func shapeOf(t reflect.Type) *shape {
+	if s, ok := shapes.Load(t); ok {
+		return s.(*shape)
+	}
+	s := &shape{
+		marshalsJSON: reflect.PointerTo(t).Implements(reflect.TypeFor[json.Marshaler]()),
+		marshalsText: reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextMarshaler]()),
+	}
+	if t.Kind() == reflect.Struct {
+		s.collect(t, nil, []reflect.Type{t})
+		s.resolveNames()
+	}
+	shapes.Store(t, s)
+	return s
+}
+
+func (s *shape) collect(t reflect.Type, index []int, within []reflect.Type) {
+	// A protobuf message's unexported fields are bookkeeping, and cannot be tagged.
+	_, isProtobuf := reflect.PointerTo(t).MethodByName("ProtoReflect")
+	for i := range t.NumField() {
+		sf := t.Field(i)
+		tag := sf.Tag.Get("json")
+		if tag == "-" || sf.Name == "_" {
+			continue
+		}
+		options := strings.Split(tag, ",")
+		name, options := options[0], options[1:]
+		if strings.ContainsFunc(name, isReservedInTag) {
+			name = ""
+		}
+		f := field{goName: sf.Name, name: cmp.Or(name, sf.Name), index: append(slices.Clip(index), i), typ: sf.Type, tagged: name != ""}
+		target := sf.Type
+		if target.Kind() == reflect.Pointer && target.Name() == "" {
+			target = target.Elem()
+		}
+		switch embedded := sf.Anonymous && target.Kind() == reflect.Struct; {
+		case embedded && name == "" && !slices.Contains(within, target):
+			s.collect(target, f.index, append(slices.Clip(within), target))
+		case embedded && name != "", sf.IsExported() && !embedded:
+			f.label = append(canon.AppendQuoted(nil, f.name), ':')
+			f.omitEmpty, f.omitZero = slices.Contains(options, "omitempty"), slices.Contains(options, "omitzero")
+			f.quoted = slices.Contains(options, "string") && isScalar(target.Kind())
+			s.visible = append(s.visible, f)
+		case !isProtobuf && sf.Type.Size() > 0:
+			s.hidden = append(s.hidden, f)
+		}
+	}
+}
+
+// resolveNames leaves each name to its shallowest field, or of those to the only tagged one.
+func (s *shape) resolveNames() {
+	all := s.visible
+	s.visible = nil
+	for i, f := range all {
+		beaten := false
+		for j, rival := range all {
+			deeper := len(f.index) - len(rival.index)
+			beaten = beaten || i != j && rival.name == f.name && (deeper > 0 || deeper == 0 && (rival.tagged || !f.tagged))
+		}
+		if beaten {
+			s.hidden = append(s.hidden, f)
+		} else {
+			s.visible = append(s.visible, f)
+		}
+	}
+}
+
+func isReservedInTag(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("!#$%&()*+-./:;<=>?@[]^_{|}~ ", r)
+}
+
+func isInteger(k reflect.Kind) bool { return reflect.Int <= k && k <= reflect.Uintptr }
+
+func isScalar(k reflect.Kind) bool {
+	return k == reflect.String || reflect.Bool <= k && k <= reflect.Float64
+}
+
+func isMapKey(t reflect.Type) bool {
+	return t.Kind() == reflect.String || isInteger(t.Kind()) || t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+}
+
+// CheckType returns why JSON cannot carry values of type t, or nil. It trusts
+// marshalers and fields tagged "-".
+func CheckType(t reflect.Type) error {
+	if t == nil {
+		return nil
+	}
+	return checkType(t, t.String(), map[reflect.Type]bool{})
+}
+
+func checkType(t reflect.Type, path string, seen map[reflect.Type]bool) error {
+	s := shapeOf(t)
+	if seen[t] || s.marshalsJSON || s.marshalsText {
+		return nil
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
+		return fmt.Errorf("%s is a %s, which JSON cannot carry", path, t.Kind())
+	case reflect.Interface:
+		if t.NumMethod() > 0 {
+			return fmt.Errorf("%s is the interface %s, which JSON cannot decode into", path, t)
+		}
+	case reflect.Map:
+		if !isMapKey(t.Key()) {
+			return fmt.Errorf("%s has keys of type %s, which JSON cannot carry", path, t.Key())
+		}
+		return checkType(t.Elem(), path+"[]", seen)
+	case reflect.Slice, reflect.Array:
+		return checkType(t.Elem(), path+"[]", seen)
+	case reflect.Pointer:
+		return checkType(t.Elem(), path, seen)
+	case reflect.Struct:
+		if len(s.visible) == 0 && len(s.hidden) > 0 {
+			return fmt.Errorf("%s has no exported fields, so JSON would carry none of its data", path)
+		}
+		for _, f := range s.visible {
+			if err := checkType(f.typ, path+"."+f.goName, seen); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

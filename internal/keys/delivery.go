@@ -1,0 +1,87 @@
+package keys
+
+import (
+	"fmt"
+
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+)
+
+// checkStable refuses an event that differs from one delivery to the next, so
+// that its hash would never be seen twice. The remedy names a Config field.
+func checkStable(n canon.Node, field string) error {
+	what, adapter := describeDelivery(n)
+	if what == "" {
+		return nil
+	}
+	remedy := "set " + field + " to a part that does not"
+	if adapter != "" {
+		remedy = "use " + adapter + ", or " + remedy
+	}
+	return fmt.Errorf("%s differs on every delivery: %s", what, remedy)
+}
+
+func describeDelivery(n canon.Node) (what, adapter string) {
+	if n.Kind() == canon.Array {
+		return describeBatch(n)
+	}
+	switch e := envelopeOf(n); {
+	case e.source == "aws:sqs" && e.receipt:
+		return "an SQS message", "batch.SQS"
+	case e.source == "aws:kafka", e.source == "SelfManagedKafka", e.source == "aws:mq", e.source == "aws:amq", e.source == "aws:rmq", e.source == "aws:docdb":
+		return "a batch from " + e.source, ""
+	case e.requestContext && e.httpRoute:
+		return "an HTTP request", "package httpkey"
+	case e.records != canon.Node{}:
+		return describeBatch(e.records)
+	}
+	return "", ""
+}
+
+// describeBatch goes by the first record. A stream's records are stable, but
+// a retry groups them differently.
+func describeBatch(records canon.Node) (what, adapter string) {
+	for record := range records.Elements() {
+		switch envelopeOf(record).source {
+		case "aws:sqs":
+			return "an SQS batch", "batch.SQS"
+		case "aws:kinesis":
+			return "a Kinesis batch", "batch.Kinesis"
+		case "aws:dynamodb":
+			return "a DynamoDB Streams batch", "batch.DynamoDB"
+		}
+		break
+	}
+	return "", ""
+}
+
+// envelope holds the members by which AWS's events are told apart.
+type envelope struct {
+	source                             string
+	records                            canon.Node
+	receipt, requestContext, httpRoute bool
+}
+
+func envelopeOf(n canon.Node) (e envelope) {
+	if n.Kind() != canon.Object {
+		return e
+	}
+	for name, value := range n.Members() {
+		switch string(name.Text()) {
+		case "eventSource":
+			if value.Kind() == canon.String {
+				e.source = string(value.Text())
+			}
+		case "Records":
+			if value.Kind() == canon.Array {
+				e.records = value
+			}
+		case "receiptHandle":
+			e.receipt = true
+		case "requestContext":
+			e.requestContext = value.Kind() == canon.Object
+		case "httpMethod", "rawPath", "routeKey":
+			e.httpRoute = true
+		}
+	}
+	return e
+}

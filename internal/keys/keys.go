@@ -1,0 +1,277 @@
+// Package keys turns an event, a Go value or a token into the key and the
+// fingerprint that are stored. docs/keys.md gives the rules and the format.
+package keys
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/query"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// maxNameLength leaves room for the hash and a suffix in a 1,024-byte sort key.
+const maxNameLength = 512
+
+// Rules are the fields of a Config that decide keys.
+type Rules struct {
+	Name, KeyPath, FingerprintPath string
+	Format                         persistence.Format
+}
+
+// Identity is a call's key and fingerprint, as they are stored. Fingerprint is
+// empty when there is none.
+type Identity struct{ Key, Fingerprint string }
+
+// Deriver applies Rules. It is safe for concurrent use. Its errors match
+// fault.ErrNoKey or fault.ErrBadInput, and never quote the input.
+type Deriver struct {
+	name            string
+	dialect         canon.Dialect
+	keyPath         *query.Expression // nil for the whole input
+	fingerprintPath *query.Expression // nil for none
+}
+
+// New checks rules. An error starts with the name of the field at fault.
+func New(rules Rules) (*Deriver, error) {
+	if err := checkName(rules.Name); err != nil {
+		return nil, fmt.Errorf("Name: %w", err) //nolint:staticcheck // It starts with a field's name.
+	}
+	d := &Deriver{name: rules.Name}
+	switch rules.Format {
+	case persistence.Native:
+	case persistence.PowertoolsPython:
+		d.dialect = canon.Python
+	case persistence.PowertoolsTypeScript:
+		d.dialect = canon.TypeScript
+	default:
+		return nil, fmt.Errorf("Format: %q is not a known format", rules.Format) //nolint:staticcheck // It starts with a field's name.
+	}
+	var err error
+	if rules.KeyPath != "" {
+		if d.keyPath, err = query.Compile(rules.KeyPath, query.Key, d.dialect); err != nil {
+			return nil, fmt.Errorf("KeyPath: %w", err)
+		}
+	}
+	if rules.FingerprintPath != "" {
+		if d.fingerprintPath, err = query.Compile(rules.FingerprintPath, query.Fingerprint, d.dialect); err != nil {
+			return nil, fmt.Errorf("FingerprintPath: %w", err)
+		}
+	}
+	return d, nil
+}
+
+func checkName(name string) error {
+	switch {
+	case strings.TrimSpace(name) == "":
+		return errors.New("is required: it keeps this function's keys apart from those of others")
+	case len(name) > maxNameLength:
+		return fmt.Errorf("is %d bytes long, and the limit is %d", len(name), maxNameLength)
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
+		return errors.New("must be UTF-8 text without control characters")
+	}
+	return nil
+}
+
+// CheckType returns why JSON cannot carry values of type t, or nil.
+func CheckType(t reflect.Type) error { return govalue.CheckType(t) }
+
+// FromEvent derives an identity from raw JSON, and keeps no reference to it.
+func (d *Deriver) FromEvent(tenant string, event []byte) (Identity, error) {
+	doc, err := parseEvent(event)
+	if err != nil {
+		return Identity{}, err
+	}
+	defer doc.Release()
+	key, err := d.selectKey(tenant, doc.Root())
+	if err != nil {
+		return Identity{}, d.keyError(err, "")
+	}
+	fingerprint, err := d.selectFingerprint(doc.Root())
+	return d.identity(key, fingerprint, err)
+}
+
+// FromValue derives an identity from a Go value. Zero struct fields are absent
+// for the key, and present for the fingerprint.
+func (d *Deriver) FromValue(tenant string, in any) (Identity, error) {
+	encoded, err := govalue.Encode(in, govalue.DropZeros)
+	if err != nil {
+		return Identity{}, badValue(err)
+	}
+	defer encoded.Release()
+	key, err := d.selectKey(tenant, encoded.Root())
+	switch {
+	case err != nil && encoded.Omitted:
+		return Identity{}, d.keyError(err, " (a struct field with its zero value counts as absent: where zero is a real key, use a pointer)")
+	case err != nil:
+		return Identity{}, d.keyError(err, "")
+	case d.dialect != canon.Normal:
+		if err := d.checkOneSpelling(key, in); err != nil {
+			return Identity{}, err
+		}
+	}
+	if encoded.Omitted {
+		return d.withValue(key, in)
+	}
+	fingerprint, err := d.selectFingerprint(encoded.Root())
+	return d.identity(key, fingerprint, err)
+}
+
+// checkOneSpelling refuses a value that events with different Powertools keys decode into.
+func (d *Deriver) checkOneSpelling(key string, in any) error {
+	encoded, err := govalue.Encode(in, govalue.OtherSpelling)
+	if err != nil {
+		return badValue(err)
+	}
+	defer encoded.Release()
+	if other, err := d.selectKey("", encoded.Root()); err != nil || other != key {
+		return fault.BadInput("the Powertools key depends on how the event was written, which this Go value no longer shows " +
+			"(whether a zero field was absent, or a float was 1 or 1.0): pass the raw event, or use pointers with omitempty and json.Number")
+	}
+	return nil
+}
+
+// FromToken derives an identity from the caller's own key. Without a
+// FingerprintPath, the whole input is the fingerprint.
+func (d *Deriver) FromToken(tenant, token string, in any) (Identity, error) {
+	id, err := d.TokenWithValue(tenant, token, in)
+	if err != nil || d.fingerprintPath != nil {
+		return id, err
+	}
+	encoded, err := govalue.Encode(in, govalue.DropZeros)
+	if err != nil {
+		return Identity{}, badValue(err)
+	}
+	defer encoded.Release()
+	err = checkStable(encoded.Root(), "FingerprintPath")
+	if err == nil {
+		id.Fingerprint, err = d.hashFingerprint(encoded.Root())
+	}
+	if err != nil {
+		return Identity{}, fault.BadInput("the whole input cannot be the fingerprint: %w", err)
+	}
+	return id, nil
+}
+
+// TokenWithEvent derives an identity from a key that the user's function took
+// from event. Only a FingerprintPath gives it a fingerprint.
+func (d *Deriver) TokenWithEvent(tenant, token string, event []byte) (Identity, error) {
+	key, err := d.tokenKey(tenant, token)
+	if err != nil || d.fingerprintPath == nil {
+		return Identity{Key: key}, err
+	}
+	doc, err := parseEvent(event)
+	if err != nil {
+		return Identity{}, err
+	}
+	defer doc.Release()
+	fingerprint, err := d.selectFingerprint(doc.Root())
+	return d.identity(key, fingerprint, err)
+}
+
+// TokenWithValue is TokenWithEvent for a Go value.
+func (d *Deriver) TokenWithValue(tenant, token string, in any) (Identity, error) {
+	key, err := d.tokenKey(tenant, token)
+	if err != nil {
+		return Identity{}, err
+	}
+	return d.withValue(key, in)
+}
+
+// withValue adds the fingerprint that in would have as an event. If omitempty
+// has left nothing of it, the zeros themselves are the fingerprint.
+func (d *Deriver) withValue(key string, in any) (Identity, error) {
+	if d.fingerprintPath == nil {
+		return Identity{Key: key}, nil
+	}
+	from := func(zeros govalue.Zeros) (string, error) {
+		encoded, err := govalue.Encode(in, zeros)
+		if err != nil {
+			return "", err
+		}
+		defer encoded.Release()
+		return d.selectFingerprint(encoded.Root())
+	}
+	fingerprint, err := from(govalue.TaggedZeros)
+	if err != nil {
+		fingerprint, err = from(govalue.KeepZeros)
+	}
+	return d.identity(key, fingerprint, err)
+}
+
+var errEmptyInput = errors.New("the input is empty")
+
+func (d *Deriver) selectKey(tenant string, root canon.Node) (key string, err error) {
+	hash := func(value any) error {
+		if n, ok := value.(canon.Node); ok {
+			if err := checkStable(n, "KeyPath"); err != nil {
+				return err
+			}
+		}
+		key, err = d.hashKey(tenant, value)
+		return err
+	}
+	switch {
+	case d.keyPath != nil:
+		err = d.keyPath.Select(root, hash)
+	case !root.Filled() && query.IsEmpty(root):
+		err = cmp.Or(root.Flaw(), errEmptyInput)
+	default:
+		err = hash(root)
+	}
+	return key, err
+}
+
+func (d *Deriver) selectFingerprint(root canon.Node) (fingerprint string, err error) {
+	if d.fingerprintPath != nil {
+		err = d.fingerprintPath.Select(root, func(value any) error {
+			fingerprint, err = d.hashFingerprint(value)
+			return err
+		})
+	}
+	return fingerprint, err
+}
+
+func (d *Deriver) keyError(err error, hint string) error {
+	switch {
+	case errors.Is(err, errEmptyInput):
+		return fault.NoKey("%w%s", err, hint)
+	case isMissing(err):
+		return fault.NoKey("KeyPath %#q %w%s", d.keyPath, err, hint)
+	case d.keyPath == nil:
+		return fault.BadInput("the whole input cannot be the key: %w", err)
+	}
+	return fault.BadInput("KeyPath %#q: %w", d.keyPath, err)
+}
+
+// identity joins a key to the outcome of taking its fingerprint. A missing
+// fingerprint is not ErrNoKey, or KeyOptional would run the call unprotected.
+func (d *Deriver) identity(key, fingerprint string, err error) (Identity, error) {
+	switch {
+	case err == nil:
+		return Identity{key, fingerprint}, nil
+	case isMissing(err):
+		return Identity{}, fault.BadInput("FingerprintPath %#q %w", d.fingerprintPath, err)
+	}
+	return Identity{}, fault.BadInput("FingerprintPath %#q: %w", d.fingerprintPath, err)
+}
+
+func isMissing(err error) bool { return errors.As(err, new(query.MissingError)) }
+
+func parseEvent(event []byte) (*canon.Document, error) {
+	doc, err := canon.Parse(event)
+	if err != nil {
+		return nil, fault.BadInput("cannot read the event: %w", err)
+	}
+	return doc, nil
+}
+
+func badValue(err error) error { return fault.BadInput("cannot encode the input: %w", err) }

@@ -1,0 +1,256 @@
+package query
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+)
+
+// signatures has a letter for each argument: v for a value, & for an expression.
+// A trailing + allows more values.
+var signatures = map[string]string{
+	"abs": "v", "avg": "v", "ceil": "v", "contains": "vv", "ends_with": "vv", "floor": "v", "join": "vv",
+	"keys": "v", "length": "v", "map": "&v", "max": "v", "max_by": "v&", "merge": "v+", "min": "v",
+	"min_by": "v&", "not_null": "v+", "reverse": "v", "sort": "v", "sort_by": "v&", "starts_with": "vv",
+	"sum": "v", "to_array": "v", "to_number": "v", "to_string": "v", "type": "v", "values": "v",
+	"powertools_json": "v", "powertools_base64": "v", "powertools_base64_gzip": "v",
+}
+
+func (m *machine) checkCall(n node) error {
+	name, _ := n.value.(string)
+	signature, known := signatures[name]
+	if !known {
+		return fmt.Errorf("unknown function %s()", name)
+	}
+	signature, variadic := strings.CutSuffix(signature, "+")
+	if len(n.children) < len(signature) || len(n.children) > len(signature) && !variadic {
+		return fmt.Errorf("%s() takes %d argument(s), not %d", name, len(signature), len(n.children))
+	}
+	for i, arg := range n.children {
+		if want := signature[min(i, len(signature)-1)] == '&'; want && !isReference(arg) {
+			return fmt.Errorf("argument %d of %s() must start with &", i+1, name)
+		} else if !want && isReference(arg) {
+			return fmt.Errorf("argument %d of %s() must not start with &", i+1, name)
+		}
+	}
+	// Powertools lists members as they were written, and Python tells 1.0 from 1.
+	if m.dialect != canon.Normal && (name == "keys" || name == "values") || m.dialect == canon.Python && (name == "sum" || name == "avg") {
+		return fmt.Errorf("%s() would give another hash than it does in Powertools", name)
+	}
+	return nil
+}
+
+// function returns the node for a checked call, whose arguments are rewritten.
+func (m *machine) function(n node, written []node) node {
+	name, args := n.value.(string), n.children
+	if decode := m.decoder(name); decode != nil {
+		label := fmt.Sprintf("%s() cannot read %s", name, describe(written[0]))
+		return m.through(func(value any) (_ any, err error) {
+			if text, ok := value.(string); ok {
+				value, err = decode(text)
+			} else if value != nil {
+				err = fmt.Errorf("it is of type %s, not a string", typeOf(value))
+			}
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", label, err)
+			}
+			return value, nil
+		}, args[0])
+	}
+
+	switch name {
+	case "not_null":
+		return n
+	case "type":
+		return m.through(func(value any) (any, error) { return typeOf(value), nil }, args[0])
+	case "to_string":
+		return m.through(m.toString, args[0])
+	case "to_number":
+		return m.through(m.toNumber, args[0])
+	case "to_array":
+		return m.through(m.toArray, args[0])
+	case "contains":
+		return m.call(contains, m.through(m.list, args[0]), args[1])
+	}
+
+	for i, arg := range args {
+		if !isReference(arg) {
+			args[i] = m.through(func(value any) (any, error) {
+				m.builtin = name
+				if text, ok := value.(string); ok && name == "reverse" && !utf8.ValidString(text) {
+					return nil, errors.New("reverse() would lose a lone surrogate")
+				}
+				return m.open(value)
+			}, arg)
+		}
+	}
+	switch name {
+	case "sum", "avg":
+		return m.through(computed, n)
+	case "keys", "values":
+		// go-jmespath gives these in the random order of a Go map.
+		return m.through(func(value any) (any, error) {
+			object, ok := value.(map[string]any)
+			if !ok {
+				return nil, fmt.Errorf("%s() needs an object, not %s", name, typeOf(value))
+			}
+			if name == "values" {
+				return m.sortedValues(object)
+			}
+			names := make([]any, 0, len(object))
+			for _, name := range slices.Sorted(maps.Keys(object)) {
+				names = append(names, name)
+			}
+			return names, nil
+		}, args[0])
+	}
+	return n
+}
+
+func (m *machine) decoder(name string) func(string) (any, error) {
+	switch name {
+	case "powertools_json":
+		return m.decodeJSON
+	case "powertools_base64":
+		return func(text string) (any, error) { return asText(base64.StdEncoding.DecodeString(text)) }
+	case "powertools_base64_gzip":
+		return func(text string) (any, error) { return asText(m.inflate(text)) }
+	}
+	return nil
+}
+
+func (m *machine) decodeJSON(text string) (any, error) {
+	doc, err := canon.ParseString(text)
+	if err != nil {
+		return nil, err
+	}
+	m.decoded = append(m.decoded, doc)
+	return m.valueOf(doc.Root())
+}
+
+// inflate draws on one allowance for the whole search, however many records it has.
+func (m *machine) inflate(text string) ([]byte, error) {
+	packed, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return nil, fmt.Errorf("it is not gzip data: %w", err)
+	}
+	data, err := io.ReadAll(io.LimitReader(reader, int64(canon.MaxSize-m.inflated)+1))
+	if m.inflated += len(data); m.inflated > canon.MaxSize {
+		return nil, fmt.Errorf("once inflated, %w", canon.ErrTooLarge)
+	}
+	return data, err
+}
+
+func asText(data []byte, err error) (any, error) {
+	if err == nil && !utf8.Valid(data) {
+		err = errors.New("it does not decode to UTF-8 text")
+	}
+	return string(data), err
+}
+
+func typeOf(value any) string {
+	switch v := value.(type) {
+	case nil:
+		return "null"
+	case bool:
+		return "boolean"
+	case float64, canon.Number:
+		return "number"
+	case string:
+		return "string"
+	case []any:
+		return "array"
+	case canon.Node:
+		if v.Kind() == canon.Array {
+			return "array"
+		}
+	}
+	return "object"
+}
+
+// isNothing reports whether a conversion would dress up a missing value as a real one.
+func (m *machine) isNothing(value any) bool {
+	return m.purpose == Key && IsEmpty(value) || m.purpose == Fingerprint && m.allNull(value)
+}
+
+func (m *machine) toString(value any) (any, error) {
+	if _, ok := value.(string); ok {
+		return value, nil
+	}
+	if m.isNothing(value) {
+		return nil, nil
+	}
+	if kind := typeOf(value); m.dialect != canon.Normal && (kind == "array" || kind == "object") {
+		return nil, errors.New("to_string() of an array or object depends, in Powertools, on how the event was written")
+	}
+	text, err := m.dialect.Append(nil, value)
+	return string(text), err
+}
+
+func (m *machine) toArray(value any) (any, error) {
+	switch {
+	case typeOf(value) == "array":
+		return value, nil
+	case m.isNothing(value):
+		return nil, nil
+	}
+	return []any{value}, nil
+}
+
+func (m *machine) toNumber(value any) (any, error) {
+	text, ok := value.(string)
+	if !ok {
+		if typeOf(value) == "number" {
+			return value, nil
+		}
+		return nil, nil
+	}
+	// JSON has no leading zeros, but other JMESPath libraries read "007".
+	for len(text) > 1 && text[0] == '0' && '0' <= text[1] && text[1] <= '9' {
+		text = text[1:]
+	}
+	if literal := []byte(text); canon.IsNumber(literal) {
+		return m.number(literal), nil
+	}
+	return nil, nil
+}
+
+func contains(args []any) (any, error) {
+	switch subject := args[0].(type) {
+	case string:
+		part, ok := args[1].(string)
+		return ok && strings.Contains(subject, part), nil
+	case []any:
+		for _, element := range subject {
+			if same, err := equal(element, args[1]); same || err != nil {
+				return same, err
+			}
+		}
+		return false, nil
+	}
+	return nil, fmt.Errorf("contains() needs an array or a string, not %s", typeOf(args[0]))
+}
+
+func computed(value any) (any, error) {
+	switch f, _ := value.(float64); {
+	case math.IsNaN(f): // The average of nothing.
+		return nil, nil
+	case math.Abs(f) >= canon.MaxExact:
+		return nil, errors.New("a computed number reaches 2^53, and so may have been rounded")
+	}
+	return value, nil
+}

@@ -1,0 +1,206 @@
+// Package query runs JMESPath over JSON that has not been decoded.
+//
+// go-jmespath does the evaluating. Arrays and objects reach it as opaque
+// canon.Nodes, and its syntax tree is rewritten to call back here wherever it
+// looks inside one. So only what an expression touches is ever built.
+package query
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+)
+
+// MaxLength is the most bytes in an expression.
+const MaxLength = 8 << 10
+
+// Purpose is what a result is for, which decides what is refused.
+type Purpose int
+
+// The purposes.
+const (
+	// Search is plain JMESPath.
+	Search Purpose = iota
+	// Key refuses ambiguous names, and a result or a written part that is empty.
+	Key
+	// Fingerprint refuses ambiguous names, and a result that is all null.
+	Fingerprint
+)
+
+// Expression is a compiled expression. It is safe for concurrent use.
+type Expression struct {
+	source   string
+	purpose  Purpose
+	dialect  canon.Dialect
+	machines sync.Pool
+}
+
+// Compile checks an expression. For a dialect other than canon.Normal, it
+// refuses what that language's Powertools would evaluate differently.
+func Compile(source string, purpose Purpose, dialect canon.Dialect) (*Expression, error) {
+	if len(source) > MaxLength {
+		return nil, fmt.Errorf("the expression is longer than the limit of %d bytes", MaxLength)
+	}
+	e := &Expression{source: source, purpose: purpose, dialect: dialect}
+	m, err := e.newMachine()
+	if err != nil {
+		return nil, fmt.Errorf("%#q: %w", source, err)
+	}
+	e.machines.Put(m)
+	return e, nil
+}
+
+// String returns the expression as it was written.
+func (e *Expression) String() string { return e.source }
+
+// MissingError reports that an expression found too little for its purpose.
+type MissingError struct{ reason string }
+
+func (e MissingError) Error() string { return e.reason }
+
+// Select evaluates the expression and hands the result, a value as canon
+// defines it, to use, which must not keep it. No error quotes the data.
+func (e *Expression) Select(root canon.Node, use func(value any) error) error {
+	m, ok := e.machines.Get().(*machine)
+	if !ok {
+		var err error
+		if m, err = e.newMachine(); err != nil {
+			return err
+		}
+	}
+	defer func() {
+		for _, doc := range m.decoded {
+			doc.Release()
+		}
+		clear(m.decoded)
+		m.state = state{decoded: m.decoded[:0]}
+		e.machines.Put(m)
+	}()
+	value, err := m.run(root)
+	if err != nil {
+		return err
+	}
+	return use(value)
+}
+
+// machine runs one search at a time. go-jmespath gives functions no context,
+// so each machine has a program of its own, with functions bound to its state.
+type machine struct {
+	*Expression
+	program program
+	names   map[string]bool // every member name in the expression
+	state
+}
+
+// state is what one search has met so far.
+type state struct {
+	decoded    []*canon.Document
+	inflated   int
+	err        error    // the first error of ours, which go-jmespath may reword
+	builtin    string   // the latest of go-jmespath's functions to be given arguments
+	sawLiteral bool     // a number was kept as a canon.Number
+	absent     bool     // a name outside a filter's condition was not there
+	nearMiss   string   // describes the first name that was there in another letter case
+	emptyParts []string // written parts of a key that were empty
+}
+
+func (e *Expression) newMachine() (*machine, error) {
+	p, err := parse(e.source)
+	if err != nil {
+		return nil, err
+	}
+	m := &machine{Expression: e, program: p, names: map[string]bool{}}
+	if err := m.checkLiterals(); err != nil {
+		return nil, err
+	}
+	*p.root, err = m.rewrite(*p.root, false)
+	return m, err
+}
+
+func (m *machine) run(root canon.Node) (any, error) {
+	value, err := m.evaluate(root)
+	if m.err != nil {
+		return nil, m.err
+	}
+	var reasons []string
+	switch {
+	case len(m.emptyParts) > 0:
+		reasons = append(reasons, "nothing for "+strings.Join(m.emptyParts, " and "))
+	case err != nil && m.nearMiss == "":
+		return nil, err
+	case m.purpose == Key && IsEmpty(value), m.purpose == Fingerprint && m.allNull(value):
+		reasons = append(reasons, "nothing")
+	case m.nearMiss == "":
+		return value, nil
+	default:
+		reasons = append(reasons, "too little")
+	}
+	if m.nearMiss != "" {
+		reasons = append(reasons, m.nearMiss)
+	}
+	return nil, MissingError{"selects " + strings.Join(reasons, ": ")}
+}
+
+// evaluate replaces go-jmespath's errors, which quote the data, and its panics.
+func (m *machine) evaluate(root canon.Node) (value any, err error) {
+	defer func() {
+		if recover() == nil && err == nil {
+			return
+		}
+		switch {
+		case m.builtin == "":
+			err = errors.New("it cannot be evaluated on this input")
+		case m.sawLiteral:
+			err = fmt.Errorf("%s() was given a value of the wrong type, or a number that it cannot compute with exactly", m.builtin)
+		default:
+			err = fmt.Errorf("%s() was given null or a value of the wrong type", m.builtin)
+		}
+	}()
+	if value, err = m.valueOf(root); err != nil {
+		m.err = err
+		return nil, err
+	}
+	return m.program.Search(value)
+}
+
+// IsEmpty reports whether a value is null, "", [] or {}.
+func IsEmpty(value any) bool {
+	switch v := value.(type) {
+	case string:
+		return v == ""
+	case []any:
+		return len(v) == 0
+	case map[string]any:
+		return len(v) == 0
+	case canon.Node:
+		kind := v.Kind()
+		return kind == canon.Null || kind == canon.String && len(v.Raw()) == 2 ||
+			(kind == canon.Array || kind == canon.Object) && !v.Filled()
+	}
+	return value == nil
+}
+
+// allNull reports whether the expression put nothing but nulls together.
+func (m *machine) allNull(value any) bool {
+	switch v := value.(type) {
+	case []any:
+		for _, element := range v {
+			if !m.allNull(element) {
+				return false
+			}
+		}
+		// A projection drops nulls, so items[*].typo is an empty list.
+		return len(v) > 0 || v != nil && m.absent
+	case map[string]any:
+		for _, member := range v {
+			if !m.allNull(member) {
+				return false
+			}
+		}
+		return len(v) > 0
+	}
+	return value == nil
+}

@@ -1,0 +1,195 @@
+package query
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+)
+
+var current = node{nodeType: nodeCurrent}
+
+// rewrite checks a syntax tree and returns one that works on canon.Nodes.
+// A condition only chooses elements, so what is absent there is not missed.
+func (m *machine) rewrite(n node, inCondition bool) (node, error) {
+	if err := m.check(n); err != nil {
+		return n, err
+	}
+	written := n.children
+	kids := make([]node, len(written))
+	for i, child := range written {
+		var err error
+		if kids[i], err = m.rewrite(child, inCondition || n.nodeType == nodeFilter && i == 2); err != nil {
+			return n, err
+		}
+	}
+	n.children = kids
+	partsMatter := m.purpose == Key && !inCondition
+
+	switch n.nodeType {
+	case nodeField:
+		return m.through(m.field(n.value.(string), inCondition), current), nil
+	case nodeIndex:
+		return m.through(m.element(n.value.(int)), current), nil
+	case nodeSlice:
+		return then(m.through(m.list, current), n), nil
+	case nodeProjection:
+		kids[0] = m.through(m.list, kids[0])
+	case nodeValueProjection:
+		n.nodeType, kids[0] = nodeProjection, m.through(m.sortedValues, kids[0])
+	case nodeFilter, nodeFlatten:
+		// These swallow the errors of their first child, so it is evaluated before them.
+		left, open := kids[0], m.list
+		if kids[0] = current; n.nodeType == nodeFlatten {
+			open = m.listOfLists
+		}
+		return then(m.through(open, left), n), nil
+	case nodeComparator:
+		if operator := fmt.Sprint(n.value); operator == "tEQ" || operator == "tNE" {
+			return m.call(func(args []any) (any, error) {
+				same, err := equal(args[0], args[1])
+				return same == (operator == "tEQ"), err
+			}, kids...), nil
+		}
+		kids[0], kids[1] = m.through(m.ordered, kids[0]), m.through(m.ordered, kids[1])
+	case nodeList, nodeHash:
+		for i := range kids {
+			if partsMatter && n.nodeType == nodeList {
+				kids[i] = m.part(kids[i], written[i], i)
+			} else if partsMatter {
+				kids[i].children[0] = m.part(kids[i].children[0], written[i].children[0], i)
+			}
+		}
+	case nodeFunction:
+		// Unlike a projection, map keeps nulls, which would make a key of nothing.
+		if partsMatter && n.value == "map" {
+			kids[0].children[0] = m.part(kids[0].children[0], written[0].children[0], 0)
+		}
+		return m.function(n, written), nil
+	}
+	return n, nil
+}
+
+// check refuses what go-jmespath compiles but cannot run, or would run differently each time.
+func (m *machine) check(n node) error {
+	switch n.nodeType {
+	case nodeEmpty:
+		return errors.New("syntax error in an index or slice")
+	case nodeSlice:
+		if parts, ok := n.value.([]*int); ok && parts[2] != nil && *parts[2] == 0 {
+			return errors.New("a slice's step cannot be 0")
+		}
+	case nodeValueProjection:
+		if m.purpose != Search {
+			return errors.New("* on an object has no defined order: select the object itself, or name its members")
+		}
+	case nodeFunction:
+		return m.checkCall(n)
+	}
+	if isReference(*m.program.root) || slices.ContainsFunc(n.children, isReference) {
+		return errors.New("& is only for an argument of map, sort_by, min_by or max_by")
+	}
+	return nil
+}
+
+func isReference(n node) bool { return n.nodeType == nodeReference }
+
+// quoted matches the three kinds of quotation in an expression.
+var quoted = regexp.MustCompile(`(?s)'(?:\\'|[^'])*'|"(?:\\.|[^"\\])*"|` + "`(?:\\\\.|[^`\\\\])*`")
+
+// checkLiterals refuses a number in backticks that go-jmespath has rounded.
+func (m *machine) checkLiterals() error {
+	for _, text := range quoted.FindAllString(m.source, -1) {
+		if text[0] != '`' {
+			continue
+		}
+		doc, err := canon.ParseString(strings.ReplaceAll(text[1:len(text)-1], "\\`", "`"))
+		if err != nil {
+			return fmt.Errorf("literal %s: %w", text, err)
+		}
+		exact := m.isExact(doc.Root())
+		doc.Release()
+		if !exact {
+			return fmt.Errorf("literal %s holds a number that a float64 would change: compare to_string() with a string", text)
+		}
+	}
+	return nil
+}
+
+func (m *machine) isExact(n canon.Node) bool {
+	exact := true
+	switch n.Kind() {
+	case canon.Numeric:
+		_, exact = m.float(n.Raw())
+	case canon.Array:
+		for element := range n.Elements() {
+			exact = exact && m.isExact(element)
+		}
+	case canon.Object:
+		for _, value := range n.Members() {
+			exact = exact && m.isExact(value)
+		}
+	}
+	return exact
+}
+
+// call returns a node that calls h, and notes its first error.
+func (m *machine) call(h handler, args ...node) node {
+	return m.program.call(func(args []any) (any, error) {
+		value, err := h(args)
+		if err != nil && m.err == nil {
+			m.err = err
+		}
+		return value, err
+	}, args...)
+}
+
+// through returns a node that passes the value of n through f.
+func (m *machine) through(f func(any) (any, error), n node) node {
+	return m.call(func(args []any) (any, error) { return f(args[0]) }, n)
+}
+
+func then(first, second node) node { return node{nodeSubexpression, nil, []node{first, second}} }
+
+// part returns a node that notes when the i-th written part of a key is empty.
+func (m *machine) part(n, written node, i int) node {
+	label := fmt.Sprintf("part %d (%s)", i+1, describe(written))
+	return m.through(func(value any) (any, error) {
+		if IsEmpty(value) && !slices.Contains(m.emptyParts, label) {
+			m.emptyParts = append(m.emptyParts, label)
+		}
+		return value, nil
+	}, n)
+}
+
+// describe writes a syntax tree back, well enough to find it in the expression.
+func describe(n node) string {
+	kids := make([]string, len(n.children))
+	for i, child := range n.children {
+		kids[i] = describe(child)
+	}
+	switch n.nodeType {
+	case nodeField:
+		return n.value.(string)
+	case nodeCurrent:
+		return "@"
+	case nodeIdentity:
+		return ""
+	case nodeIndex:
+		return fmt.Sprintf("[%d]", n.value)
+	case nodeIndexed, nodeFlatten:
+		return strings.Join(kids, "")
+	case nodeSubexpression:
+		return strings.Join(kids, ".")
+	case nodeProjection, nodeFilter:
+		return strings.TrimSuffix(kids[0]+"[…]."+kids[1], ".")
+	case nodeOr:
+		return strings.Join(kids, " || ")
+	case nodeFunction:
+		return fmt.Sprintf("%v(%s)", n.value, strings.Join(kids, ", "))
+	}
+	return "…"
+}
