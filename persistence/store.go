@@ -62,3 +62,12 @@ func (*RefusedError) Error() string { return "the stored record is not the expec
 // and repeating it would not help: a missing table, denied access, an invalid
 // request.
 var ErrRejected = errors.New("the store rejected the request")
+
+// Validator is a Store that can tell, without a request, that it was set up
+// wrongly. Wrapping a function asks it.
+type Validator interface {
+	Store
+
+	// Validate returns an error that names the bad setting, or nil.
+	Validate() error
+}

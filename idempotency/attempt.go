@@ -1,0 +1,84 @@
+package idempotency
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+
+	"github.com/lambdaonce/lambdaonce/internal/port"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// Attempt describes one run of a wrapped function.
+type Attempt struct {
+	// Key is the record's key, as stored. It is empty in an unprotected call.
+	Key string
+	// Number counts the attempts for this key, from 1.
+	Number int
+	// Uncertain says that an earlier attempt may have had effects.
+	Uncertain bool
+
+	nonce string
+}
+
+// AttemptFrom returns the innermost attempt running under the context, or the
+// zero Attempt outside a wrapped function.
+func AttemptFrom(ctx context.Context) Attempt {
+	attempt, _ := ctx.Value(attemptKey{}).(Attempt)
+	return attempt
+}
+
+// DownstreamKey returns an idempotency key for a payment provider or an AWS
+// client token: a UUID that is the same on every attempt, and differs for each
+// key and label. The zero Attempt has no key to follow, and gives a new one
+// each time.
+func (a Attempt) DownstreamKey(label string) string {
+	if a.Key == "" && a.nonce == "" {
+		a.nonce = newID()
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d:%s%d:%s%s", len(a.Key), a.Key, len(a.nonce), a.nonce, label))
+	sum[6] = sum[6]&0x0f | 0x80 // version 8
+	sum[8] = sum[8]&0x3f | 0x80 // RFC 9562 variant
+	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
+}
+
+// Attach adds the caller's own writes to the running call. They commit in one
+// transaction with its result, or not at all: any error from the function, Final
+// too, drops them. For dynamostore, W is the SDK's types.TransactWriteItem, which
+// must not be changed afterwards.
+//
+// Attach adds nothing and returns an error if the store cannot commit these
+// writes with the earlier ones. If a write's condition fails at the commit, the
+// call returns a *persistence.WriteError and its key is released.
+func Attach[W any](ctx context.Context, writes ...W) error {
+	progress, ok := port.ProgressFrom(ctx)
+	if !ok {
+		return errors.New("idempotency: cannot attach writes: the context is not that of a protected call")
+	}
+	return progress.Attach(persistence.Writes(writes), false)
+}
+
+type attemptKey struct{}
+
+// attemptContext hides an outer call's attempt, also when progress is nil.
+type attemptContext struct {
+	context.Context
+	attempt  Attempt
+	progress port.Progress
+}
+
+func (c *attemptContext) Value(key any) any {
+	switch key.(type) {
+	case attemptKey:
+		return c.attempt
+	case port.ProgressKey:
+		return c.progress
+	default:
+		return c.Context.Value(key)
+	}
+}
+
+// newID returns 80 random bits: an ID need only differ from the others of its key.
+func newID() string { return rand.Text()[:16] }

@@ -1,0 +1,43 @@
+package idempotency
+
+import "github.com/lambdaonce/lambdaonce/internal/fault"
+
+// The errors to match with errors.Is. Lambda reports each under its own
+// errorType, for Step Functions to retry or catch: ErrNoKey as NoKeyError,
+// ErrInProgress as InProgressError, and so on. A function's own error comes
+// back as it is.
+var (
+	// ErrNoKey means that the key, or a part of it, is missing or empty.
+	ErrNoKey = fault.ErrNoKey
+
+	// ErrBadInput means that the input is not valid JSON, does not fit the
+	// function's argument, is ambiguous, has no fingerprint, or is past a limit.
+	ErrBadInput = fault.ErrBadInput
+
+	// ErrInProgress means that another attempt holds the key. Try again later.
+	ErrInProgress = fault.ErrInProgress
+
+	// ErrMismatch means that the key was first used with another fingerprint.
+	ErrMismatch = fault.ErrMismatch
+
+	// ErrLeaseLost means that the function ran, but its key had passed to another
+	// attempt that has no outcome yet. It is also the context.Cause when a
+	// function is cancelled because its lease could not be renewed.
+	ErrLeaseLost = fault.ErrLeaseLost
+
+	// ErrAbandoned means that an attempt died and Config.HoldAbandoned keeps the
+	// key for an operator.
+	ErrAbandoned = fault.ErrAbandoned
+
+	// ErrResultLost means that the function succeeded, and will not run again,
+	// but its result could not be stored or read back.
+	ErrResultLost = fault.ErrResultLost
+
+	// ErrStore means that the store failed. The function did not run, or its
+	// attached writes are not known to be committed. Try again later.
+	ErrStore = fault.ErrStore
+
+	// ErrNotStarted means that the context ended, or the invocation had no time
+	// left, before the function began. The context's error matches too.
+	ErrNotStarted = fault.ErrNotStarted
+)

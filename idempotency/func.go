@@ -1,0 +1,85 @@
+package idempotency
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/port"
+)
+
+// Func is a function that is safe to retry. It is a lambda.Handler, and is safe
+// for concurrent use.
+type Func[In, Out any] struct {
+	door[In, Out]
+	guard *guard[In, Out]
+}
+
+type door[In, Out any] = port.Door[In, Out]
+
+// Wrap makes fn idempotent. It sends no request, and its error names the bad
+// field of the Config.
+func Wrap[In, Out any](fn func(context.Context, In) (Out, error), config Config) (*Func[In, Out], error) {
+	return WrapWith(fn, config, Hooks[In, Out]{})
+}
+
+// MustWrap is Wrap for start-up code: it panics on a bad Config.
+func MustWrap[In, Out any](fn func(context.Context, In) (Out, error), config Config) *Func[In, Out] {
+	wrapped, err := Wrap(fn, config)
+	if err != nil {
+		panic(err)
+	}
+	return wrapped
+}
+
+// WrapNoResult is Wrap for a function that returns only an error.
+func WrapNoResult[In any](fn func(context.Context, In) error, config Config) (*Func[In, NoResult], error) {
+	if fn == nil {
+		return Wrap[In, NoResult](nil, config)
+	}
+	return Wrap(func(ctx context.Context, in In) (NoResult, error) { return NoResult{}, fn(ctx, in) }, config)
+}
+
+// WrapWith is Wrap with a key function, a codec or a replay hook.
+func WrapWith[In, Out any](
+	fn func(context.Context, In) (Out, error), config Config, hooks Hooks[In, Out],
+) (*Func[In, Out], error) {
+	guard, err := newGuard(fn, config, hooks)
+	if err != nil {
+		return nil, fmt.Errorf("idempotency: %w", err)
+	}
+	return &Func[In, Out]{door: port.NewDoor[In, Out](guard), guard: guard}, nil
+}
+
+// Invoke runs the function on a JSON event, or replays its outcome, and returns
+// the result as JSON. A Final error keeps its errorType on every replay.
+func (f *Func[In, Out]) Invoke(ctx context.Context, event []byte) ([]byte, error) {
+	call := f.guard.Identify(ctx, event, func() (In, error) {
+		in, err := jsonio.Decode[In](event)
+		if err != nil {
+			return in, fault.BadInput("decoding the event: %w", err)
+		}
+		return in, nil
+	})
+	answer, err := f.guard.serve(ctx, call, true)
+	if answer.failure != nil {
+		return nil, answer.failure.forLambda()
+	}
+	return answer.json, err
+}
+
+// Call runs the function, or replays its outcome. Paths select from the JSON of
+// in. Zero struct fields are left out of the key, so where 0 is a real key, make
+// the field a pointer. A Final error comes back as a *FinalError.
+func (f *Func[In, Out]) Call(ctx context.Context, in In) (Out, error) {
+	out, _, err := f.guard.Enter(ctx, f.guard.identifyValue(ctx, in))
+	return out, err
+}
+
+// CallWithKey is Call with the caller's own key. Unless Config.FingerprintPath
+// narrows it, the same key with any other input is ErrMismatch.
+func (f *Func[In, Out]) CallWithKey(ctx context.Context, key string, in In) (Out, error) {
+	out, _, err := f.guard.Enter(ctx, f.guard.identifyToken(ctx, key, in))
+	return out, err
+}

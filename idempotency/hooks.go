@@ -1,0 +1,47 @@
+package idempotency
+
+import (
+	"context"
+	"time"
+)
+
+// Hooks are the settings that depend on a function's types. Each is optional.
+type Hooks[In, Out any] struct {
+	// Key returns the key in place of Config.KeyPath. An empty key is ErrNoKey,
+	// and an error is returned to the caller as it is.
+	Key func(ctx context.Context, in In) (string, error)
+
+	// Codec writes and reads stored results. Default: JSON.
+	Codec Codec[Out]
+
+	// OnReplay sees each replayed result and returns what the caller gets. The
+	// stored result does not change.
+	OnReplay func(ctx context.Context, out Out, replay Replay[In]) (Out, error)
+}
+
+// Codec turns a result into stored bytes and back, for protobuf or encryption.
+// The key is the record's, for use as associated data. If either method fails
+// the caller of a replay gets ErrResultLost, and the function does not run again.
+type Codec[T any] interface {
+	Encode(ctx context.Context, key string, value T) ([]byte, error)
+	Decode(ctx context.Context, key string, data []byte) (T, error)
+}
+
+// Replay describes a call that is answered with a stored result.
+type Replay[In any] struct {
+	// Input is this call's input, not that of the call that ran.
+	Input In
+	// Key is the record's key, as stored.
+	Key string
+	// Expires is when the result stops being replayed.
+	Expires time.Time
+}
+
+// NoResult is the result of a function that returns only an error. Its JSON is null.
+type NoResult struct{}
+
+// MarshalJSON returns null.
+func (NoResult) MarshalJSON() ([]byte, error) { return []byte("null"), nil }
+
+// UnmarshalJSON accepts any stored result.
+func (*NoResult) UnmarshalJSON([]byte) error { return nil }

@@ -1,0 +1,99 @@
+package idempotency_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+)
+
+type stringHooks = idempotency.Hooks[order, string]
+
+func echoID(_ context.Context, in order) (string, error) { return in.ID, nil }
+
+func TestKeyHook(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.config.KeyPath = ""
+		fn := wrapWith(r, echoID, stringHooks{Key: func(_ context.Context, in order) (string, error) {
+			if in.Amount < 0 {
+				return "", errDeclined
+			}
+			return strings.ToLower(in.ID), nil
+		}})
+		r.mustCall(fn)
+		out, err := fn.Invoke(r.Context(), []byte(`{"id":"O-1","amount":100}`))
+		assert.Equal(r, reply{out: `"o-1"`}, reply{string(out), err})
+
+		for in, want := range map[order]error{
+			{ID: "O-1", Amount: 5}: idempotency.ErrMismatch, {Amount: 5}: idempotency.ErrNoKey, {Amount: -1}: errDeclined,
+		} {
+			_, err = fn.Call(r.Context(), in)
+			require.ErrorIs(r, err, want)
+		}
+		assert.EqualValues(r, 1, r.runs.Load())
+	})
+}
+
+// mirrorCodec stores the key and then the text backwards.
+type mirrorCodec struct{}
+
+func (mirrorCodec) Encode(_ context.Context, key, value string) ([]byte, error) {
+	data := []byte(value)
+	slices.Reverse(data)
+	return append([]byte(key), data...), nil
+}
+
+func (mirrorCodec) Decode(_ context.Context, key string, data []byte) (string, error) {
+	data, ok := bytes.CutPrefix(data, []byte(key))
+	if !ok {
+		return "", errors.New("wrong key for " + string(data))
+	}
+	slices.Reverse(data)
+	return string(data), nil
+}
+
+func TestCodecHook(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.config.CacheBytes = 1 << 10
+		fn := wrapWith(r, echoID, stringHooks{Codec: mirrorCodec{}})
+		for range 3 {
+			out, err := fn.Invoke(r.Context(), []byte(`{"id":"o-1","amount":100}`))
+			assert.Equal(r, reply{out: `"o-1"`}, reply{string(out), err})
+		}
+		assert.Equal(r, r.record().Key+"1-o", string(r.record().Data))
+
+		r.config.Name = "stored without it"
+		r.mustCall(r.answering("s3cret"))
+		require.ErrorIs(r, r.callErr(wrapWith(r, echoID, stringHooks{Codec: mirrorCodec{}})), idempotency.ErrResultLost)
+		assert.NotContains(r, r.log.String(), "s3cret")
+		assert.EqualValues(r, 2, r.runs.Load())
+	})
+}
+
+func TestReplayHookChangesOnlyWhatTheCallerGets(t *testing.T) {
+	scenario(t, func(r *rig) {
+		var fails error
+		fn := wrapWith(r, echoID, stringHooks{OnReplay: func(_ context.Context, out string, replay idempotency.Replay[order]) (string, error) {
+			assert.Equal(r, order1, replay.Input)
+			assert.Equal(r, r.record().Key, replay.Key)
+			assert.Equal(r, 24*time.Hour, time.Until(replay.Expires))
+			return out + " again", fails
+		}})
+		assert.Equal(r, "o-1", r.mustCall(fn))
+		assert.Equal(r, "o-1 again", r.mustCall(fn))
+		out, err := fn.Invoke(r.Context(), []byte(`{"id":"o-1","amount":100}`))
+		assert.Equal(r, reply{out: `"o-1 again"`}, reply{string(out), err})
+
+		fails = errDown
+		assert.Same(r, errDown, r.callErr(fn))
+		assert.Equal(r, idempotency.OutcomeReplayed, r.lastEvent().Outcome)
+	})
+}

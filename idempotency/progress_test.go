@@ -1,0 +1,90 @@
+package idempotency_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/port"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// failAfter runs an attempt that uses its progress and then fails.
+func (r *rig) failAfter(use func(context.Context, port.Progress)) {
+	r.Helper()
+	require.ErrorIs(r, r.callErr(wrap(r, func(ctx context.Context, _ order) (string, error) {
+		progress, _ := port.ProgressFrom(ctx)
+		use(ctx, progress)
+		return "", errDeclined
+	})), errDeclined)
+}
+
+// savedState returns what the next attempt finds.
+func (r *rig) savedState() (state string) {
+	r.Helper()
+	r.failAfter(func(ctx context.Context, progress port.Progress) {
+		saved, err := progress.Saved(ctx)
+		assert.NoError(r, err)
+		state = string(saved)
+	})
+	return state
+}
+
+var entry = []persistence.Write{"entry"}
+
+func TestSavedStateSurvivesRenewalsAndTakeovers(t *testing.T) {
+	scenario(t, func(r *rig) {
+		assert.Empty(r, r.savedState())
+		state := noise(100 << 10)
+		r.failAfter(func(ctx context.Context, progress port.Progress) {
+			assert.NoError(r, progress.Save(ctx, []byte(state), entry))
+			time.Sleep(time.Minute)
+		})
+		assert.Equal(r, state, r.savedState())
+		assert.Equal(r, entry, r.store.committed)
+
+		r.failAfter(func(ctx context.Context, progress port.Progress) {
+			assert.NoError(r, progress.SaveOnFailure([]byte("answer")))
+			assert.ErrorContains(r, progress.Save(ctx, []byte(noise(1<<20)), nil), "do not fit")
+		})
+		assert.Equal(r, "answer", r.savedState())
+	})
+}
+
+func TestAnUnansweredSaveThatLandedSucceeds(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.store.intercept(func(w write) error {
+			if err := w.apply(); !hasAttached(w) {
+				return err
+			}
+			return errDown
+		})
+		r.failAfter(func(ctx context.Context, progress port.Progress) {
+			assert.NoError(r, progress.Save(ctx, []byte("request"), entry))
+		})
+		assert.Equal(r, "request", r.savedState())
+		assert.Equal(r, entry, r.store.committed)
+	})
+}
+
+func TestASaveOfUnknownFateCannotBeRepeatedByItsAttempt(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.failAfter(func(ctx context.Context, progress port.Progress) {
+			r.store.intercept(func(w write) error {
+				if hasAttached(w) {
+					_ = w.apply()
+				}
+				return errDown
+			})
+			assert.ErrorIs(r, progress.Save(ctx, []byte("request"), entry), idempotency.ErrStore)
+			r.store.intercept(nil)
+			assert.ErrorIs(r, progress.Save(ctx, []byte("request"), entry), idempotency.ErrStore)
+		})
+		assert.Equal(r, "request", r.savedState(), "the release keeps the state that landed")
+		assert.Equal(r, entry, r.store.committed)
+	})
+}

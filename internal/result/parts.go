@@ -1,0 +1,81 @@
+package result
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+const (
+	// PartsAtOnce stays within the 10 connections that the AWS SDK keeps.
+	PartsAtOnce = 6
+
+	partEncoding   = "part"
+	manifestLayout = `{"count":%d,"sha256":"%x"}`
+	maxParts       = MaxSize/persistence.MaxData + 1
+)
+
+// partKey includes the owner, so that overlapping attempts never share a part.
+func partKey(record *persistence.Record, index int) string {
+	return fmt.Sprintf("%s#%s#%d", record.Key, record.Owner, index)
+}
+
+func manifest(count int, data []byte) []byte {
+	return fmt.Appendf(nil, manifestLayout, count, sha256.Sum256(data))
+}
+
+func split(record *persistence.Record) []persistence.Record {
+	var parts []persistence.Record
+	for data := range slices.Chunk(record.Data, persistence.MaxData) {
+		parts = append(parts, persistence.Record{
+			Key:      partKey(record, len(parts)),
+			Status:   persistence.Completed,
+			Expires:  record.Expires,
+			Owner:    record.Owner,
+			Revision: record.Revision,
+			Encoding: partEncoding,
+			Data:     data,
+		})
+	}
+	record.Encoding, record.Data = addStep(record.Encoding, partsStep), manifest(len(parts), record.Data)
+	return parts
+}
+
+func join(ctx context.Context, record *persistence.Record, get Getter) ([]byte, error) {
+	var listed struct{ Count int }
+	if err := json.Unmarshal(record.Data, &listed); err != nil || listed.Count < 1 || listed.Count > maxParts {
+		return nil, fault.ResultLost("the list of parts of %s is damaged", record.Key)
+	}
+	parts := make([][]byte, listed.Count)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(PartsAtOnce)
+	for i := range parts {
+		group.Go(func() error {
+			part, err := get(ctx, partKey(record, i))
+			if err != nil {
+				return fault.Store("reading part %d of %s: %w", i, record.Key, err)
+			}
+			if part == nil {
+				return fault.ResultLost("part %d of %s is missing", i, record.Key)
+			}
+			parts[i] = part.Data
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	data := slices.Concat(parts...)
+	if !bytes.Equal(manifest(len(parts), data), record.Data) {
+		return nil, fault.ResultLost("the parts of %s do not match their digest", record.Key)
+	}
+	return data, nil
+}

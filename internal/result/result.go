@@ -1,0 +1,121 @@
+// Package result is the stored form of an outcome: what kind it is, whether it
+// is compressed, and how it is split when one record cannot hold it.
+package result
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// MaxSize bounds an outcome before compression, well above Lambda's 6 MB.
+const MaxSize = 32 << 20
+
+// Kind is what an outcome's bytes mean.
+type Kind string
+
+// The kinds, spelled as they are stored.
+const (
+	// Value is a result as its codec wrote it.
+	Value Kind = ""
+	// Failed is a Failure as JSON.
+	Failed Kind = "failure"
+	// Lost has no bytes: the function succeeded, but its result was not kept.
+	Lost Kind = "lost"
+	// State is what an unfinished attempt left for the next one.
+	State Kind = "state"
+)
+
+// The steps that Record.Encoding lists after the kind, joined by "+".
+const (
+	gzipStep  = "gzip"
+	partsStep = "parts"
+)
+
+// Outcome is what a record holds, whole and uncompressed.
+type Outcome struct {
+	Kind Kind
+	Data []byte
+}
+
+// Failure is a Final error as it is stored.
+type Failure struct {
+	Cause
+	// Wraps lists the errors inside it, outermost first.
+	Wraps []Cause `json:"wraps,omitempty"`
+}
+
+// Cause is one error's Go type name and text.
+type Cause struct {
+	Type    string `json:"type"`
+	Message string `json:"message"`
+}
+
+// Getter reads a record, as persistence.Store does.
+type Getter func(ctx context.Context, key string) (*persistence.Record, error)
+
+// Pack sets the record's Encoding and Data. It returns the sibling records, if
+// any, that must be stored first; they take its key, owner, revision and expiry.
+// In a Powertools format, a result that fits stays as Powertools can read it.
+func Pack(record *persistence.Record, outcome Outcome, format persistence.Format) ([]persistence.Record, error) {
+	if len(outcome.Data) > MaxSize {
+		return nil, fmt.Errorf("its %d bytes are over the limit of %d", len(outcome.Data), MaxSize)
+	}
+	record.Encoding, record.Data = string(outcome.Kind), outcome.Data
+	if format == persistence.Native || len(record.Data) > persistence.MaxData {
+		compressIfCheaper(record)
+	}
+	if len(record.Data) <= persistence.MaxData {
+		return nil, nil
+	}
+	return split(record), nil
+}
+
+// Unpack returns what Pack was given. Its errors match ErrStore when a part
+// could not be read, and ErrResultLost when the data is gone or damaged.
+func Unpack(ctx context.Context, record *persistence.Record, get Getter) (Outcome, error) {
+	var err error
+	data := record.Data
+	encoding, inParts := cutStep(record.Encoding, partsStep)
+	if inParts {
+		if data, err = join(ctx, record, get); err != nil {
+			return Outcome{}, err
+		}
+	}
+	encoding, compressed := cutStep(encoding, gzipStep)
+	if compressed {
+		if data, err = decompress(data); err != nil {
+			return Outcome{}, fault.ResultLost("the data of %s is damaged: %w", record.Key, err)
+		}
+	}
+	switch kind := Kind(encoding); kind {
+	case Value, Failed, Lost, State:
+		return Outcome{Kind: kind, Data: data}, nil
+	default:
+		return Outcome{}, fault.ResultLost("%s has the unknown encoding %.40q; a later release may have written it",
+			record.Key, record.Encoding)
+	}
+}
+
+// Expiry is the Record.Expires for a record that must last ttl from the given time.
+func Expiry(from time.Time, ttl time.Duration) time.Time {
+	return from.Add(ttl).Add(time.Second - 1).Truncate(time.Second)
+}
+
+func addStep(encoding, step string) string {
+	if encoding == "" {
+		return step
+	}
+	return encoding + "+" + step
+}
+
+func cutStep(encoding, step string) (string, bool) {
+	if encoding == step {
+		return "", true
+	}
+	return strings.CutSuffix(encoding, "+"+step)
+}
