@@ -71,10 +71,10 @@ func ReadFile(name string) ([]byte, error) {
 // "examples/payment", and returns its path. It is kept under .tools and built
 // again only when its source changes.
 func Build(ctx context.Context, dir string) (string, error) {
-	return build(ctx, dir, ".", dir)
+	return build(ctx, dir, dir, ".")
 }
 
-func build(ctx context.Context, dir, pkg, name string) (string, error) {
+func build(ctx context.Context, dir, name string, args ...string) (string, error) {
 	root, err := Path(".")
 	if err != nil {
 		return "", err
@@ -84,7 +84,8 @@ func build(ctx context.Context, dir, pkg, name string) (string, error) {
 		return "", err
 	}
 	binary := filepath.Join(out, name)
-	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-s", "-tags=lambda.norpc", "-o", binary, pkg)
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-s", "-tags=lambda.norpc", "-o", binary)
+	cmd.Args = append(cmd.Args, args...)
 	cmd.Dir = filepath.Join(root, dir)
 	// On one file system the binary arrives by a rename, so that several test
 	// packages can build and run it at once.

@@ -1,0 +1,21 @@
+# DynamoDB Local, for `make test-local` and `sam local invoke`: see docs/deploy.md.
+services:
+  dynamodb:
+    image: amazon/dynamodb-local
+    # Without -sharedDb, each access key and Region sees its own tables.
+    command: -jar DynamoDBLocal.jar -sharedDb -inMemory
+    ports:
+      - 127.0.0.1:8000:8000
+
+  # The examples' fake payment provider. Only `sam local` needs it.
+  provider:
+    profiles: [sam]
+    image: golang:1.26
+    working_dir: /src
+    volumes:
+      - .:/src:ro
+    command: go run ./examples/provider/serve -listen :8080
+
+networks:
+  default:
+    name: lambdaonce
