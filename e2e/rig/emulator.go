@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -13,8 +14,8 @@ import (
 )
 
 // Emulator is a function under AWS's runtime interface emulator, which is what
-// `sam local` runs. It starts a new process after a timeout. Unless the function
-// has a Concurrency, give it one invocation at a time, or it crashes.
+// `sam local` runs. It starts a new process after a timeout. Give it one
+// invocation at a time, or it crashes.
 type Emulator struct {
 	*Process
 	url string
@@ -23,6 +24,9 @@ type Emulator struct {
 // StartEmulator runs the function under the emulator that e2e/go.mod pins. Its
 // Timeout counts in whole seconds.
 func (f Function) StartEmulator(ctx context.Context) (*Emulator, error) {
+	if f.Concurrency > 1 {
+		return nil, errors.New("with Concurrency the emulator runs only a bootstrap in a system directory: use Start")
+	}
 	if runtime.GOOS != "linux" {
 		return nil, fmt.Errorf("%w: the runtime interface emulator is made for Linux", ErrMissingTool)
 	}
@@ -73,11 +77,11 @@ func (e *Emulator) Invoke(ctx context.Context, event []byte) ([]byte, error) {
 		return nil, err
 	}
 
-	// Errors and timeouts may come with status 200.
+	// Errors and timeouts come with status 200, so only the body tells.
 	failure := new(FunctionError)
 	failed := json.Unmarshal(body, failure) == nil && failure.Type != ""
 	switch {
-	case bytes.HasPrefix(body, []byte("Task timed out")), response.Header.Get("Error-Type") == "Sandbox.Timedout":
+	case bytes.HasPrefix(body, []byte("Task timed out")):
 		return nil, ErrTimedOut
 	case failed:
 		return nil, failure
