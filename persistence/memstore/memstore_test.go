@@ -1,0 +1,90 @@
+package memstore_test
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/persistence"
+	"github.com/lambdaonce/lambdaonce/persistence/memstore"
+	"github.com/lambdaonce/lambdaonce/persistence/storetest"
+)
+
+func Example() {
+	ctx, store := context.Background(), memstore.New()
+	record := persistence.Record{Key: "charge#1", Status: persistence.InProgress, Revision: "a"}
+
+	fmt.Println(store.Put(ctx, record, persistence.Condition{Now: time.Now()}))
+	fmt.Println(store.Put(ctx, record, persistence.Condition{Now: time.Now()}))
+	// Output:
+	// <nil>
+	// the stored record is not the expected one
+}
+
+func TestContract(t *testing.T) { storetest.Run(t, memstore.New()) }
+
+func claim(t testing.TB, store *memstore.Store, key string, ttl time.Duration) persistence.Record {
+	now := time.Now()
+	record := persistence.Record{Key: key, Expires: now.Add(ttl)}
+	if err := store.Put(t.Context(), record, persistence.Condition{Now: now}); err != nil {
+		t.Fatal(err)
+	}
+	return record
+}
+
+func TestOnlyExpiredRecordsAreDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := memstore.New()
+		for key, expires := range map[string]time.Time{"extended": time.Now().Add(time.Hour), "held": {}, "shortened": time.Now().Add(time.Second)} {
+			old := claim(t, store, key, time.Minute)
+			require.NoError(t, store.Put(t.Context(), persistence.Record{Key: key, Expires: expires}, persistence.Condition{Seen: &old}))
+		}
+		for i := range 5000 {
+			claim(t, store, strconv.Itoa(i), time.Minute)
+		}
+		time.Sleep(time.Minute)
+		claim(t, store, "new", time.Minute)
+
+		for key, kept := range map[string]bool{"extended": true, "held": true, "new": true, "shortened": false, "0": false, "4999": false} {
+			got, err := store.Get(t.Context(), key)
+			require.NoError(t, err)
+			assert.Equal(t, kept, got != nil, key)
+		}
+	})
+}
+
+func heapBytes() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestMemoryReturnsAfterABurstOfKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, before := memstore.New(), heapBytes()
+		for i := range 200_000 {
+			claim(t, store, strconv.Itoa(i), time.Minute)
+		}
+		assert.Greater(t, heapBytes()-before, int64(20<<20))
+
+		time.Sleep(time.Minute)
+		claim(t, store, "new", time.Minute)
+		assert.Less(t, heapBytes()-before, int64(512<<10))
+		runtime.KeepAlive(store)
+	})
+}
+
+func BenchmarkClaim(b *testing.B) {
+	store := memstore.New()
+	for i := 0; b.Loop(); i++ {
+		claim(b, store, strconv.Itoa(i), 50*time.Millisecond)
+	}
+}

@@ -1,0 +1,136 @@
+package redisstore_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/lambdaonce/lambdaonce/persistence"
+	"github.com/lambdaonce/lambdaonce/persistence/redisstore"
+	"github.com/lambdaonce/lambdaonce/persistence/storetest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func Example() {
+	server, err := miniredis.Run() // stands in for Valkey or Redis
+	if err != nil {
+		panic(err)
+	}
+	defer server.Close()
+	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	defer client.Close()
+
+	store := redisstore.New(client, &redisstore.Options{Prefix: "payments:"})
+
+	record := persistence.Record{Key: "charge#1", Status: persistence.InProgress, Revision: "a"}
+	fmt.Println(store.Put(context.Background(), record, persistence.Condition{Now: time.Now()}), server.Keys())
+	// Output: <nil> [payments:charge#1]
+}
+
+func connect(t *testing.T, options redis.Options) *redis.Client {
+	client := redis.NewClient(&options)
+	t.Cleanup(func() { client.Close() })
+	return client
+}
+
+func inProcess(t *testing.T) (*miniredis.Miniredis, *redisstore.Store) {
+	server := miniredis.RunT(t)
+	return server, redisstore.New(connect(t, redis.Options{Addr: server.Addr()}), nil)
+}
+
+func sample() persistence.Record {
+	return persistence.Record{
+		Key: "charge#1", Status: persistence.InProgress, Expires: time.Unix(4102444800, 0), LeaseEnd: time.UnixMilli(4102358400123),
+		Fingerprint: "f", Attempt: 2, Released: true, Owner: "o", Revision: "r", Nonce: "n", Encoding: "e", Data: []byte("saved"),
+	}
+}
+
+const sampleKey = "idempotency:charge#1"
+
+func claim(ctx context.Context, store *redisstore.Store) error {
+	return store.Put(ctx, sample(), persistence.Condition{Now: time.Now()})
+}
+
+func TestContract(t *testing.T) {
+	_, store := inProcess(t)
+	storetest.Run(t, store)
+}
+
+func TestStoredHashIsPinned(t *testing.T) {
+	server, store := inProcess(t)
+	require.NoError(t, claim(t.Context(), store))
+	fields, err := connect(t, redis.Options{Addr: server.Addr()}).HGetAll(t.Context(), sampleKey).Result()
+	require.NoError(t, err)
+
+	got, err := json.Marshal(fields)
+	require.NoError(t, err)
+	want, err := os.ReadFile("../../testdata/items/redis.json")
+	require.NoError(t, err)
+	assert.JSONEq(t, string(want), string(got))
+}
+
+func TestServerExpiryFollowsTheRecord(t *testing.T) {
+	server, store := inProcess(t)
+	record, held := sample(), sample()
+	record.Expires, held.Expires = time.Now().Add(time.Hour).Truncate(time.Second), time.Time{}
+
+	require.NoError(t, store.Put(t.Context(), record, persistence.Condition{Now: time.Now()}))
+	assert.GreaterOrEqual(t, server.TTL(sampleKey), time.Until(record.Expires))
+	assert.LessOrEqual(t, server.TTL(sampleKey), time.Hour+time.Millisecond)
+
+	require.NoError(t, store.Put(t.Context(), held, persistence.Condition{Seen: &record}))
+	server.FastForward(48 * time.Hour)
+	assert.True(t, server.Exists(sampleKey))
+}
+
+func TestDamagedRecordIsNeitherAbsentNorReplaced(t *testing.T) {
+	for _, test := range []struct{ field, value, want string }{
+		{"version", "2", "format version 2"},
+		{"version", "", `"version"`},
+		{"status", "DONE", `"status"`},
+		{"expiration", "-5", `"expiration"`},
+		{"lease", "012", `"lease"`},
+	} {
+		server, store := inProcess(t)
+		require.NoError(t, claim(t.Context(), store))
+		server.HSet(sampleKey, test.field, test.value)
+
+		_, err := store.Get(t.Context(), sample().Key)
+		assert.ErrorContains(t, err, test.want)
+		assert.ErrorIs(t, claim(t.Context(), store), persistence.ErrRejected)
+		assert.Equal(t, test.value, server.HGet(sampleKey, test.field))
+	}
+}
+
+func TestReturnsWhenTheContextEndsThoughTheServerIsSilent(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	client := connect(t, redis.Options{ReadTimeout: -1, Dialer: func(context.Context, string, string) (net.Conn, error) {
+		ours, theirs := net.Pipe()
+		t.Cleanup(func() { theirs.Close() })
+		go func() {
+			_, _ = theirs.Read(make([]byte, 1))
+			cancel()
+			_, _ = io.Copy(io.Discard, theirs)
+		}()
+		return ours, nil
+	}})
+	assert.ErrorIs(t, claim(ctx, redisstore.New(client, nil)), context.Canceled)
+}
+
+func TestValidateRefusesUnusableClients(t *testing.T) {
+	assert.ErrorContains(t, redisstore.New(nil, nil).Validate(), "client is nil")
+	assert.ErrorContains(t, claim(t.Context(), redisstore.New((*redis.Client)(nil), nil)), "client is nil")
+	assert.ErrorContains(t, redisstore.New(&redis.Ring{}, nil).Validate(), "Ring")
+}

@@ -1,0 +1,152 @@
+package storetest
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/lambdaonce/lambdaonce/persistence"
+	"github.com/lambdaonce/lambdaonce/persistence/memstore"
+)
+
+type (
+	record    = persistence.Record
+	condition = persistence.Condition
+)
+
+// flawed is a sound store whose Put goes through a flaw.
+type flawed struct {
+	persistence.Store
+	flaw flaw
+}
+
+type flaw func(ctx context.Context, sound persistence.Store, r record, when condition) error
+
+func (f flawed) Put(ctx context.Context, r record, when condition) error {
+	return f.flaw(ctx, f.Store, r, when)
+}
+
+func editing(edit func(*record, *condition)) flaw {
+	return func(ctx context.Context, sound persistence.Store, r record, when condition) error {
+		edit(&r, &when)
+		return sound.Put(ctx, r, when)
+	}
+}
+
+// lenient lets a write through when the function says so of a stored record.
+func lenient(allow func(stored *record, when condition) bool) flaw {
+	return func(ctx context.Context, sound persistence.Store, r record, when condition) error {
+		if stored, _ := sound.Get(ctx, r.Key); stored != nil && allow(stored, when) {
+			when.Seen = stored
+		}
+		return sound.Put(ctx, r, when)
+	}
+}
+
+func overlooking(copyField func(seen, stored *record)) flaw {
+	return lenient(func(stored *record, when condition) bool {
+		if when.Seen == nil {
+			return false
+		}
+		seen := *when.Seen
+		copyField(&seen, stored)
+		return condition{Seen: &seen}.Holds(stored)
+	})
+}
+
+func checkThenWrite(ctx context.Context, sound persistence.Store, r record, when condition) error {
+	if stored, _ := sound.Get(ctx, r.Key); !when.Holds(stored) {
+		return &persistence.RefusedError{Stored: stored}
+	}
+	time.Sleep(time.Millisecond)
+	return lenient(func(*record, condition) bool { return true })(ctx, sound, r, when)
+}
+
+func silentRefusal(ctx context.Context, sound persistence.Store, r record, when condition) error {
+	err := sound.Put(ctx, r, when)
+	if refused, ok := errors.AsType[*persistence.RefusedError](err); ok {
+		refused.Stored = nil
+	}
+	return err
+}
+
+func deaf(ctx context.Context, sound persistence.Store, r record, when condition) error {
+	return sound.Put(context.WithoutCancel(ctx), r, when)
+}
+
+// aliasing hands out the slice that it was given.
+type aliasing struct {
+	persistence.Store
+	data sync.Map
+}
+
+func (a *aliasing) Put(ctx context.Context, r record, when condition) error {
+	err := a.Store.Put(ctx, r, when)
+	if err == nil {
+		a.data.Store(r.Key, r.Data)
+	}
+	return err
+}
+
+func (a *aliasing) Get(ctx context.Context, key string) (*record, error) {
+	r, err := a.Store.Get(ctx, key)
+	if data, ok := a.data.Load(key); ok && r != nil {
+		r.Data = data.([]byte)
+	}
+	return r, err
+}
+
+type verdict struct{ failed bool }
+
+func (v *verdict) Errorf(string, ...any) { v.failed = true }
+func (v *verdict) FailNow()              { runtime.Goexit() }
+
+func fails(t *testing.T, store persistence.Store, check func(*trial)) bool {
+	var v verdict
+	synctest.Test(t, func(t *testing.T) {
+		var done sync.WaitGroup
+		done.Go(func() { check(newTrial(t.Context(), &v, store)) })
+		done.Wait()
+	})
+	return v.failed
+}
+
+func TestRulesCatchFlawedStores(t *testing.T) {
+	for name, test := range map[string]struct {
+		check func(*trial)
+		flaw  flaw
+	}{
+		"drops the nonce":      {everyField, editing(func(r *record, _ *condition) { r.Nonce = "" })},
+		"rounds the lease":     {everyField, editing(func(r *record, _ *condition) { r.LeaseEnd = r.LeaseEnd.Truncate(time.Second) })},
+		"counts from one":      {wholeRecord, editing(func(r *record, _ *condition) { r.Attempt = max(1, r.Attempt) })},
+		"cuts data":            {largestData, editing(func(r *record, _ *condition) { r.Data = r.Data[:min(len(r.Data), persistence.MaxData-1)] })},
+		"trims keys":           {similarKeys, editing(func(r *record, _ *condition) { r.Key = strings.TrimSpace(r.Key) })},
+		"expires late":         {claimAtExpiry, editing(func(_ *record, c *condition) { c.Now = c.Now.Add(-time.Millisecond) })},
+		"expires early":        {claimAtExpiry, editing(func(_ *record, c *condition) { c.Now = c.Now.Add(time.Millisecond) })},
+		"replaces nothing":     {absentKey, editing(func(_ *record, c *condition) { c.Seen = nil })},
+		"reads never as past":  {neverExpires, lenient(func(r *record, _ condition) bool { return r.Expires.IsZero() })},
+		"takes over blindly":   {staleTakeover, lenient(func(_ *record, c condition) bool { return c.Seen != nil })},
+		"overlooks a revision": {compareAndSwap, overlooking(func(seen, r *record) { seen.Revision = r.Revision })},
+		"overlooks a status":   {compareAndSwap, overlooking(func(seen, r *record) { seen.Status = r.Status })},
+		"overlooks a lease":    {compareAndSwap, overlooking(func(seen, r *record) { seen.LeaseEnd = r.LeaseEnd })},
+		"overlooks an expiry":  {compareAndSwap, overlooking(func(seen, r *record) { seen.Expires = r.Expires })},
+		"is not atomic":        {oneWinner, checkThenWrite},
+		"refuses in silence":   {everyField, silentRefusal},
+		"ignores its context":  {endedContext, deaf},
+	} {
+		t.Run(name, func(t *testing.T) {
+			assert.False(t, fails(t, memstore.New(), test.check), "without the flaw")
+			assert.True(t, fails(t, flawed{memstore.New(), test.flaw}, test.check))
+		})
+	}
+	t.Run("shares data", func(t *testing.T) {
+		assert.True(t, fails(t, &aliasing{Store: memstore.New()}, noAliasing))
+	})
+}
