@@ -1,0 +1,111 @@
+package dynamostore_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/internal/dynamotest"
+	"github.com/lambdaonce/lambdaonce/persistence"
+	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
+)
+
+// script is an HTTP client that needs no socket, and so works in virtual time.
+// It repeats its last reply. The zero reply is a failure to connect.
+type script struct {
+	replies []dynamotest.Reply
+	bodies  []string
+}
+
+func (s *script) Do(r *http.Request) (*http.Response, error) {
+	body, err := io.ReadAll(r.Body)
+	reply := s.replies[min(len(s.bodies), len(s.replies)-1)]
+	s.bodies = append(s.bodies, string(body))
+	if reply.Status == 0 {
+		return nil, &net.OpError{Op: "dial", Err: errors.New("connection refused")}
+	}
+	return &http.Response{StatusCode: reply.Status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(reply.Body))}, err
+}
+
+func (s *script) client() *dynamodb.Client {
+	return dynamodb.New(dynamodb.Options{Region: "us-east-1", BaseEndpoint: new("http://127.0.0.1"), HTTPClient: s})
+}
+
+func scripted(replies ...dynamotest.Reply) (*script, *dynamostore.Store) {
+	server := &script{replies: replies}
+	return server, dynamostore.New(server.client(), "payments", nil)
+}
+
+func TestPassingFaultsAreRetriedQuickly(t *testing.T) {
+	for _, fault := range []dynamotest.Reply{
+		{}, serverError(), failure("ThrottlingException"), failure("ProvisionedThroughputExceededException"),
+		failure("TransactionConflictException"), failure("ReplicatedWriteConflictException"),
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			server, store := scripted(append(slices.Repeat([]dynamotest.Reply{fault}, 5), ok("{}"))...)
+			start := time.Now()
+			assert.NoError(t, store.Put(t.Context(), running(), absent()))
+			assert.Len(t, server.bodies, 6)
+			assert.Less(t, time.Since(start), 600*time.Millisecond)
+		})
+	}
+}
+
+func TestRetriesEndWithTheContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, store := scripted(failure("TransactionConflictException"))
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		start := time.Now()
+		assert.ErrorIs(t, store.Put(ctx, running(), absent()), context.DeadlineExceeded)
+		assert.Equal(t, 100*time.Millisecond, time.Since(start))
+	})
+}
+
+func TestErrorsGiveARemedyAndAreRejectionsOnlyWhenDefinite(t *testing.T) {
+	denied := failure("AccessDeniedException")
+	for _, test := range []struct {
+		replies  []dynamotest.Reply
+		want     string
+		rejected bool
+		requests int
+	}{
+		{[]dynamotest.Reply{denied}, "allow dynamodb:PutItem on table payments", true, 1},
+		{[]dynamotest.Reply{failure("UnrecognizedClientException")}, "credentials", true, 1},
+		{[]dynamotest.Reply{failure("ThrottlingException"), denied}, "access is denied", true, 2},
+		{[]dynamotest.Reply{serverError(), denied}, "access is denied", false, 2},
+		{[]dynamotest.Reply{{}, failure("ConditionalCheckFailedException"), denied}, "allow dynamodb:GetItem", false, 3},
+		{[]dynamotest.Reply{failure("ThrottlingException")}, "raise its capacity", false, 8},
+		{[]dynamotest.Reply{serverError()}, "InternalServerError", false, 8},
+		{[]dynamotest.Reply{{}}, "check the endpoint", false, 8},
+		{[]dynamotest.Reply{failure("TransactionConflictException")}, "TransactionConflict", false, 40},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			server, store := scripted(test.replies...)
+			err := store.Put(t.Context(), running(), absent())
+			assert.ErrorContains(t, err, test.want)
+			assert.Equal(t, test.rejected, errors.Is(err, persistence.ErrRejected), err)
+			assert.Len(t, server.bodies, test.requests, err)
+		})
+	}
+}
+
+func TestWrongTableIsRejected(t *testing.T) {
+	db := dynamotest.New(t)
+	for table, want := range map[string]string{db.TableName(): "does not exist", db.CreateTable("pk"): "are the strings id"} {
+		err := dynamostore.New(db.Client, table, nil).Put(t.Context(), running(), absent())
+		require.ErrorContains(t, err, want)
+		assert.ErrorIs(t, err, persistence.ErrRejected)
+	}
+}
