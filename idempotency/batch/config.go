@@ -1,0 +1,47 @@
+package batch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// Config says how messages are told apart and how a batch is run.
+type Config struct {
+	// Config applies to each message. Its paths select from the record as Lambda
+	// delivered it, as in "powertools_json(body).orderId". Two defaults differ:
+	// KeyPath is the identity of the delivery, which does not catch a producer
+	// that sends twice, and the TTL for SQS is 14 days.
+	idempotency.Config
+
+	// Concurrency is how many messages are handled at once. Up to twice as many
+	// store requests are in flight, so let the store's client keep that many idle
+	// connections. Default: 1.
+	Concurrency int
+
+	// ReportBatchItemFailures answers with the list of failed messages. Set it
+	// only if the event source mapping has the setting of that name: otherwise
+	// Lambda ignores the list and drops those messages. Default: any failure fails
+	// the invocation, and the finished messages replay.
+	ReportBatchItemFailures bool
+}
+
+// resolve checks what package idempotency does not, and fills in defaults.
+func (c Config) resolve(from source, hasKeyHook bool) (Config, error) {
+	if c.Concurrency < 0 {
+		return c, fmt.Errorf("Config.Concurrency: %d is negative", c.Concurrency)
+	}
+	if c.KeyPath == "" && !hasKeyHook {
+		if c.Format != persistence.Native {
+			return c, errors.New("Config.KeyPath: required with a Powertools Format, where the defaults differ; " +
+				`copy the Powertools function's expression, or use "@" for a whole stream record`)
+		}
+		c.KeyPath = from.keyPath
+	}
+	c.Concurrency = cmp.Or(c.Concurrency, 1)
+	c.TTL = cmp.Or(c.TTL, from.ttl)
+	return c, nil
+}

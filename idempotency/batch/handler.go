@@ -1,0 +1,101 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/aws/aws-lambda-go/events"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/port"
+)
+
+// Handler consumes batches from one kind of source. It is a lambda.Handler, is
+// safe for concurrent use, and keeps nothing of a batch once it has answered.
+type Handler struct {
+	config  Config
+	source  source
+	consume func(context.Context, []message)
+}
+
+// SQS makes fn the consumer of a standard or FIFO queue.
+func SQS(fn func(context.Context, events.SQSMessage) error, config Config) (*Handler, error) {
+	return WrapNoResult(Whole[events.SQSMessage], fn, config)
+}
+
+// Kinesis makes fn the consumer of a Kinesis stream.
+func Kinesis(fn func(context.Context, events.KinesisEventRecord) error, config Config) (*Handler, error) {
+	return WrapNoResult(Whole[events.KinesisEventRecord], fn, config)
+}
+
+// DynamoDB makes fn the consumer of a table's stream.
+func DynamoDB(fn func(context.Context, events.DynamoDBEventRecord) error, config Config) (*Handler, error) {
+	return WrapNoResult(Whole[events.DynamoDBEventRecord], fn, config)
+}
+
+// Wrap makes fn the consumer of the source whose records decode takes. The
+// decoder is [SQSBody], [SNSBody], [KinesisData], [Whole] or the caller's own; its
+// error fails that message with ErrBadInput. The result is stored for replays.
+func Wrap[R Record, In, Out any](
+	decode func(R) (In, error), fn func(context.Context, In) (Out, error), config Config,
+) (*Handler, error) {
+	return WrapWith(decode, fn, config, idempotency.Hooks[In, Out]{})
+}
+
+// WrapNoResult is Wrap for a function that returns only an error.
+func WrapNoResult[R Record, In any](
+	decode func(R) (In, error), fn func(context.Context, In) error, config Config,
+) (*Handler, error) {
+	if fn == nil {
+		return Wrap[R, In, idempotency.NoResult](decode, nil, config)
+	}
+	return Wrap(decode, func(ctx context.Context, in In) (idempotency.NoResult, error) {
+		return idempotency.NoResult{}, fn(ctx, in)
+	}, config)
+}
+
+// WrapWith is Wrap with a key function, a codec or a replay hook. The replay hook
+// sees the stored result for each duplicate, and its error fails that message.
+func WrapWith[R Record, In, Out any](
+	decode func(R) (In, error), fn func(context.Context, In) (Out, error), config Config, hooks idempotency.Hooks[In, Out],
+) (*Handler, error) {
+	if decode == nil || fn == nil {
+		return nil, errors.New("batch: the decoder or the function is nil")
+	}
+	from := sourceOf[R]()
+	config, err := config.resolve(from, hooks.Key != nil)
+	if err != nil {
+		return nil, fmt.Errorf("batch: %w", err)
+	}
+	wrapped, err := idempotency.WrapWith(oncePerBatch(fn), config.Config, hooks)
+	if err != nil {
+		return nil, err
+	}
+	c := &consumer[R, In, Out]{Config: config, entry: port.Of(wrapped), decode: decode, hasReplayHook: hooks.OnReplay != nil}
+	return &Handler{config: config, source: from, consume: c.consume}, nil
+}
+
+// Invoke handles the batch in a JSON event, and returns Lambda's partial batch
+// response. Without Config.ReportBatchItemFailures, a failed message makes it
+// return a *FailedError. An event that is no batch from the handler's source is
+// ErrBadInput, and none of it runs.
+func (h *Handler) Invoke(ctx context.Context, event []byte) ([]byte, error) {
+	messages, err := h.source.split(event)
+	if err != nil {
+		return nil, fault.BadInput("the event is not a batch from %s: %w", h.source.name, err)
+	}
+	h.consume(ctx, messages)
+
+	var failed []*message
+	for i := range messages {
+		if messages[i].err != nil {
+			failed = append(failed, &messages[i])
+		}
+	}
+	if len(failed) > 0 && !h.config.ReportBatchItemFailures {
+		return nil, newFailedError(failed, len(messages))
+	}
+	return partialResponse(failed)
+}

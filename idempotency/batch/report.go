@@ -1,0 +1,129 @@
+package batch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-lambda-go/events"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+)
+
+const (
+	// maxListed is how many failures the text of a FailedError names.
+	maxListed = 5
+	// maxCause is the most characters of a cause, there and in the log.
+	maxCause = 1000
+)
+
+// FailedError fails an invocation in which some messages failed. errors.Is and
+// errors.As see the error of each.
+type FailedError struct {
+	// Failures are in the order of the batch.
+	Failures []Failure
+	// Total is the size of the batch.
+	Total int
+}
+
+// Failure is a message that was not acknowledged.
+type Failure struct {
+	// ID is its messageId or eventID.
+	ID  string
+	Err error
+}
+
+func newFailedError(failed []*message, total int) *FailedError {
+	failures := make([]Failure, len(failed))
+	for i, m := range failed {
+		failures[i] = Failure{ID: m.id, Err: m.err}
+	}
+	return &FailedError{Failures: failures, Total: total}
+}
+
+// Error names the first few failures. The log has them all.
+func (e *FailedError) Error() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "batch: %d of %d messages failed", len(e.Failures), e.Total)
+	for _, failure := range e.Failures[:min(len(e.Failures), maxListed)] {
+		fmt.Fprintf(&text, "; %.*s: %s", maxCause, failure.ID, cause(failure.Err))
+	}
+	if more := len(e.Failures) - maxListed; more > 0 {
+		fmt.Fprintf(&text, "; and %d more", more)
+	}
+	return text.String()
+}
+
+// Unwrap returns the error of each failure.
+func (e *FailedError) Unwrap() []error {
+	errs := make([]error, len(e.Failures))
+	for i, failure := range e.Failures {
+		errs[i] = failure.Err
+	}
+	return errs
+}
+
+// cause leaves it to fmt to survive an Error method that panics, as a typed nil's may.
+func cause(err error) string { return fmt.Sprintf("%.*v", maxCause, err) }
+
+// partialResponse has the same form for all three sources. A stream is delivered
+// again from one record on, so only the lowest sequence number is named.
+func partialResponse(failed []*message) ([]byte, error) {
+	items := make([]events.SQSBatchItemFailure, 0, len(failed))
+	if len(failed) > 0 && failed[0].sequence != "" {
+		items = append(items, events.SQSBatchItemFailure{ItemIdentifier: slices.MinFunc(failed, bySequence).sequence})
+	} else {
+		listed := make(map[string]bool, len(failed)) // SQS may deliver a message twice in one batch
+		for _, m := range failed {
+			if !listed[m.id] {
+				listed[m.id] = true
+				items = append(items, events.SQSBatchItemFailure{ItemIdentifier: m.id})
+			}
+		}
+	}
+	return jsonio.Encode(events.SQSEventResponse{BatchItemFailures: items})
+}
+
+func bySequence(a, b *message) int {
+	x, y := strings.TrimLeft(a.sequence, "0"), strings.TrimLeft(b.sequence, "0")
+	return cmp.Or(cmp.Compare(len(x), len(y)), cmp.Compare(x, y))
+}
+
+// observe tells the Observer of a message that never reached the protocol.
+func (c Config) observe(ctx context.Context, m *message, err error) {
+	if c.Observer == nil {
+		return
+	}
+	event := idempotency.Event{Name: c.Name, Key: m.Key, Outcome: idempotency.OutcomeReplayed, Err: err}
+	if err != nil {
+		event.Outcome = idempotency.OutcomeNotStarted
+	}
+	c.Observer(ctx, event)
+}
+
+func (c Config) logFailure(ctx context.Context, m *message) {
+	level, attrs := slog.LevelError, []slog.Attr{slog.String("error", cause(m.err))}
+	if panicked, ok := m.err.(*panicError); ok { //nolint:errorlint // a copy's error wraps it, and one stack is enough
+		attrs = append(attrs, slog.String("stack", string(panicked.stack)))
+	} else if errors.Is(m.err, idempotency.ErrInProgress) || errors.Is(m.err, idempotency.ErrNotStarted) {
+		level = slog.LevelWarn // the next delivery mends these
+	}
+	c.log(ctx, level, "batch: a message failed", m, attrs...)
+}
+
+func (c Config) logNoResult(ctx context.Context, m *message) {
+	c.log(ctx, slog.LevelWarn, "batch: a message is acknowledged, as its work is done, but has no result to replay", m)
+}
+
+func (c Config) log(ctx context.Context, level slog.Level, text string, m *message, more ...slog.Attr) {
+	attrs := []slog.Attr{slog.String("name", c.Name), slog.String("id", m.id), slog.String("key", m.Key)}
+	if m.sequence != "" {
+		attrs = append(attrs, slog.String("sequence", m.sequence))
+	}
+	cmp.Or(c.Logger, slog.Default()).LogAttrs(ctx, level, text, append(attrs, more...)...)
+}
