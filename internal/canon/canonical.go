@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -47,11 +46,15 @@ func SumValue(prefix []byte, value any) ([32]byte, error) {
 	return sha256.Sum256(form), nil
 }
 
-// Equal reports whether two values are the same JSON.
-func Equal(a, b any) (bool, error) {
-	first, errA := Append(nil, a)
-	second, errB := Append(nil, b)
-	return bytes.Equal(first, second), cmp.Or(errA, errB)
+// Equal returns a test for being the same JSON as value.
+func Equal(value any) func(other any) (bool, error) {
+	form, err := Append(nil, value)
+	var buf []byte
+	return func(other any) (bool, error) {
+		var otherErr error
+		buf, otherErr = Append(buf[:0], other)
+		return bytes.Equal(form, buf), cmp.Or(err, otherErr)
+	}
 }
 
 // Append appends the canonical form of value, version 1. Stored keys depend on
@@ -98,12 +101,6 @@ func appendString(dst []byte, s string) []byte {
 	return append(append(append(dst, '"'), s...), endOfText)
 }
 
-func appendNumber(dst, literal []byte) ([]byte, error) {
-	var buf [32]byte
-	d, err := parseDecimal(buf[:0], literal)
-	return d.appendCanonical(dst), err
-}
-
 func (d *Document) appendString(dst []byte, t token) []byte {
 	start := t.start & offsetMask
 	if t.start&flagEscaped != 0 {
@@ -145,7 +142,7 @@ func (d *Document) appendCanonical(dst []byte, i uint32) (_ []byte, err error) {
 				return nil, err
 			}
 			switch {
-			case at == 0 || m.prefix != members[at-1].prefix || d.compareNames(m, members[at-1]) != 0:
+			case at == 0 || !d.sameName(m, members[at-1]):
 				previous = dst[start:]
 			case bytes.Equal(previous, dst[start:]):
 				dst = dst[:start]
@@ -158,64 +155,4 @@ func (d *Document) appendCanonical(dst []byte, i uint32) (_ []byte, err error) {
 	default:
 		return appendNumber(dst, d.src[t.start:t.end])
 	}
-}
-
-// member is an object's member, ready to sort.
-type member struct {
-	prefix uint64 // the name's first eight bytes, which settle most comparisons
-	name   uint32 // the name's token; the value's is next
-}
-
-// pushSorted pushes the members of the object at i and returns them, sorted.
-func (d *Document) pushSorted(i uint32) []member {
-	base := len(d.members)
-	for name := range (Node{d, i}).Members() {
-		d.members = append(d.members, member{prefixOf(name.Text()), name.index})
-	}
-	members := d.members[base:]
-	d.sort(members)
-	return members
-}
-
-// prefixOf returns the first eight bytes of text, padded with zeros.
-func prefixOf(text []byte) uint64 {
-	if cap(text) >= 8 {
-		return binary.BigEndian.Uint64(text[:8]) &^ (^uint64(0) >> (8 * uint(len(text))))
-	}
-	var padded [8]byte
-	copy(padded[:], text)
-	return binary.BigEndian.Uint64(padded[:])
-}
-
-func (d *Document) sort(members []member) {
-	if len(members) > 24 {
-		slices.SortFunc(members, d.compareMembers)
-		return
-	}
-	// Most objects are small, and this spares them a call for each comparison.
-	for i := 1; i < len(members); i++ {
-		m, j := members[i], i
-		for ; j > 0; j-- {
-			if p := members[j-1]; p.prefix < m.prefix || p.prefix == m.prefix && d.compareNames(p, m) <= 0 {
-				break
-			}
-			members[j] = members[j-1]
-		}
-		members[j] = m
-	}
-}
-
-func (d *Document) compareMembers(a, b member) int {
-	if a.prefix != b.prefix {
-		return cmp.Compare(a.prefix, b.prefix)
-	}
-	return d.compareNames(a, b)
-}
-
-func (d *Document) compareNames(a, b member) int {
-	first := Node{d, a.name}.Text()
-	if d.tokens[a.name].start&d.tokens[b.name].start&flagEscaped != 0 {
-		first = bytes.Clone(first) // The second would overwrite it.
-	}
-	return bytes.Compare(first, Node{d, b.name}.Text())
 }

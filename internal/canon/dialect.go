@@ -68,7 +68,7 @@ func (l Dialect) Append(dst []byte, value any) ([]byte, error) {
 		if err := n.Flaw(); err != nil {
 			return nil, err
 		}
-		return l.appendNode(slices.Grow(dst, len(n.Raw())), n)
+		return l.appendNode(slices.Grow(dst, len(n.Raw())), n, false)
 	}
 	text, err := AppendJSON(nil, value)
 	if err != nil {
@@ -79,10 +79,11 @@ func (l Dialect) Append(dst []byte, value any) ([]byte, error) {
 		return nil, err
 	}
 	defer doc.Release()
-	return l.appendNode(dst, doc.Root())
+	return l.appendNode(dst, doc.Root(), false)
 }
 
-func (l Dialect) appendNode(dst []byte, n Node) (_ []byte, err error) {
+// appendNode is told whether repeated names within n are known to have agreed values.
+func (l Dialect) appendNode(dst []byte, n Node, agreed bool) (_ []byte, err error) {
 	switch n.Kind() {
 	case String:
 		raw := n.Raw()
@@ -96,32 +97,29 @@ func (l Dialect) appendNode(dst []byte, n Node) (_ []byte, err error) {
 		dst = append(dst, '[')
 		i := 0
 		for element := range n.Elements() {
-			if dst, err = l.appendNode(l.separate(dst, i), element); err != nil {
+			if dst, err = l.appendNode(l.separate(dst, i), element, agreed); err != nil {
 				return nil, err
 			}
 			i++
 		}
 		return append(dst, ']'), nil
 	case Object:
-		return l.appendObject(dst, n)
+		return l.appendObject(dst, n, agreed)
 	default:
 		return append(dst, n.Raw()...), nil
 	}
 }
 
-func (l Dialect) appendObject(dst []byte, n Node) (_ []byte, err error) {
+func (l Dialect) appendObject(dst []byte, n Node, agreed bool) (_ []byte, err error) {
 	d := n.doc
 	defer func(base int) { d.members = d.members[:base] }(len(d.members))
-	members := slices.CompactFunc(d.pushSorted(n.index), func(a, b member) bool {
-		if err != nil || d.compareMembers(a, b) != 0 {
-			return false
-		}
-		var same bool
-		if same, err = Equal(Node{d, a.name + 1}, Node{d, b.name + 1}); err == nil && !same {
-			err = ErrDuplicate
-		}
-		return true
-	})
+	all := d.pushSorted(n.index)
+	members := slices.CompactFunc(all, d.sameName)
+	if len(members) < len(all) && !agreed {
+		// Settled here for everything inside too, so that nesting cannot multiply the work.
+		_, err = d.appendCanonical(nil, n.index)
+		agreed = true
+	}
 	if err == nil && l == TypeScript {
 		err = d.sortLikeTypeScript(members)
 	}
@@ -130,10 +128,10 @@ func (l Dialect) appendObject(dst []byte, n Node) (_ []byte, err error) {
 	}
 	dst = append(dst, '{')
 	for i, m := range members {
-		if dst, err = l.appendNode(l.separate(dst, i), Node{d, m.name}); err != nil {
+		if dst, err = l.appendNode(l.separate(dst, i), Node{d, m.name}, agreed); err != nil {
 			return nil, err
 		}
-		if dst, err = l.appendNode(l.punctuate(dst, ':'), Node{d, m.name + 1}); err != nil {
+		if dst, err = l.appendNode(l.punctuate(dst, ':'), Node{d, m.name + 1}, agreed); err != nil {
 			return nil, err
 		}
 	}
@@ -200,7 +198,7 @@ func (d *Document) sortLikeTypeScript(members []member) error {
 	}
 	ranks := make([]ranked, len(members))
 	for i, m := range members {
-		name := string(Node{d, m.name}.Text())
+		name := string(d.nameOf(m))
 		if name == "__proto__" {
 			return errors.New("an object has a member __proto__, which Powertools for TypeScript leaves out of its hash")
 		}

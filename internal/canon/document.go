@@ -33,11 +33,13 @@ type Document struct {
 	// Flaws, in order of offset, mark values that must not be selected.
 	Flaws []Flaw
 
-	src     []byte
-	tokens  []token
-	members []member // a stack: the sorted members of each object being written
-	scratch []byte
-	owned   []byte // src, when ParseString made a copy
+	src      []byte
+	tokens   []token
+	members  []member // a stack: the sorted members of each object being written
+	unsorted []member
+	names    []byte // the unescaped names of members
+	scratch  []byte // what Text returns
+	owned    []byte // src, when it came out of a string
 }
 
 // Flaw marks the value that starts at Offset as an untrue picture of its source.
@@ -73,6 +75,14 @@ func ParseString(src string) (*Document, error) {
 	}
 	d := documents.Get().(*Document)
 	d.owned = append(d.owned[:0], src...)
+	return d.parse(d.owned)
+}
+
+// ParseText is Parse for the content of a string.
+func (n Node) ParseText() (*Document, error) {
+	raw := n.Raw()
+	d := documents.Get().(*Document)
+	d.owned = appendUnescaped(d.owned[:0], raw[1:len(raw)-1])
 	return d.parse(d.owned)
 }
 

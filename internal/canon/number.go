@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 )
 
@@ -28,12 +29,15 @@ func parseDecimal(buf, literal []byte) (decimal, error) {
 	if d.negative {
 		literal = literal[1:]
 	}
-	i := skipDigits(literal, 0)
-	buf = append(buf, literal[:i]...)
+	i := 0
+	for ; i < len(literal) && isDigit(literal[i]); i++ {
+		buf = append(buf, literal[i])
+	}
 	if i < len(literal) && literal[i] == '.' {
-		end := skipDigits(literal, i+1)
-		buf = append(buf, literal[i+1:end]...)
-		d.exponent, i = i+1-end, end
+		for i++; i < len(literal) && isDigit(literal[i]); i++ {
+			buf = append(buf, literal[i])
+			d.exponent--
+		}
 	}
 	if i < len(literal) {
 		var written int64
@@ -61,16 +65,23 @@ func parseDecimal(buf, literal []byte) (decimal, error) {
 	return d, nil
 }
 
-func (d decimal) appendCanonical(dst []byte) []byte {
-	dst = append(dst, '#')
-	if d.negative {
+// appendNumber appends the canonical form of a checked number.
+func appendNumber(dst, literal []byte) ([]byte, error) {
+	// The digits are gathered in place, two bytes on to leave room for "#-".
+	dst = slices.Grow(dst, len(literal)+2)
+	d, err := parseDecimal(dst[len(dst)+2:len(dst)+2], literal)
+	if dst = append(dst, '#'); d.negative {
 		dst = append(dst, '-')
 	}
 	dst = append(dst, d.digits...)
-	if d.exponent != 0 {
-		dst = strconv.AppendInt(append(dst, 'e'), int64(d.exponent), 10)
+	switch e := d.exponent; {
+	case e == 0:
+	case -10 < e && e < 0:
+		dst = append(dst, 'e', '-', '0'+byte(-e))
+	default:
+		dst = strconv.AppendInt(append(dst, 'e'), int64(e), 10)
 	}
-	return append(dst, ';')
+	return append(dst, ';'), err
 }
 
 // appendText writes d as ECMAScript lays numbers out, but with all its digits.

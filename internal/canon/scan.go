@@ -63,10 +63,10 @@ name:
 
 text:
 	{
-		start := uint32(i)
+		start, watched := uint32(i), uint64(highBits)
 		for i++; ; {
 			for i+8 <= len(src) {
-				if special := specialBytes(binary.LittleEndian.Uint64(src[i:])); special != 0 {
+				if special := specialBytes(binary.LittleEndian.Uint64(src[i:]), watched); special != 0 {
 					i += bits.TrailingZeros64(special) >> 3
 					break
 				}
@@ -91,19 +91,16 @@ text:
 					return tokens, unexpected(src, i, "a valid escape")
 				}
 			case c >= utf8.RuneSelf:
-				start |= flagNonASCII
-				for i < len(src) && src[i] >= utf8.RuneSelf {
-					_, size := utf8.DecodeRune(src[i:])
-					if size == 1 {
-						return tokens, unexpected(src, i, "UTF-8")
-					}
-					i += size
-				}
+				start, watched = start|flagNonASCII, 0
+				i++
 			case c < ' ':
 				return tokens, unexpected(src, i, "an escape for the control character")
 			default:
 				i++
 			}
+		}
+		if at := int(start & offsetMask); watched == 0 && !utf8.Valid(src[at:i]) {
+			return tokens, unexpected(src, at, "UTF-8 in the string")
 		}
 		i++
 		tokens = append(tokens, token{start, uint32(i)})
@@ -165,9 +162,9 @@ const (
 )
 
 // specialBytes looks at eight bytes at once. The lowest bit that it sets is in
-// the first quote, backslash, control or non-ASCII byte.
-func specialBytes(w uint64) uint64 {
-	return (w | (w - lowBits*' ') | ((w ^ lowBits*'"') - lowBits) | ((w ^ lowBits*'\\') - lowBits)) & highBits
+// the first quote, backslash or control byte, or byte with a watched bit.
+func specialBytes(w, watched uint64) uint64 {
+	return ((w-lowBits*' ')|((w^lowBits*'"')-lowBits)|((w^lowBits*'\\')-lowBits))&^w&highBits | w&watched
 }
 
 func isDigit(c byte) bool { return c-'0' <= 9 }

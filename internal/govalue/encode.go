@@ -1,10 +1,12 @@
 package govalue
 
 import (
+	"bytes"
 	"cmp"
 	"encoding"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -16,22 +18,6 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/canon"
 )
 
-// Zeros says what becomes of struct fields that hold their zero value.
-type Zeros int
-
-// The choices.
-const (
-	// DropZeros leaves them out.
-	DropZeros Zeros = iota
-	// TaggedZeros follows omitempty and omitzero, as encoding/json does.
-	TaggedZeros
-	// KeepZeros writes them despite their tags, unless they are nil.
-	KeepZeros
-	// OtherSpelling is KeepZeros with whole floats as 1.0: the event least like
-	// that of DropZeros that could have been decoded into the same value.
-	OtherSpelling
-)
-
 // Encoded is a Go value as JSON.
 type Encoded struct {
 	*canon.Document
@@ -39,6 +25,7 @@ type Encoded struct {
 	Omitted bool
 
 	zeros Zeros
+	keep  []string
 	buf   []byte
 	flaws []canon.Flaw
 }
@@ -48,9 +35,10 @@ var encoders = sync.Pool{New: func() any { return new(Encoded) }}
 // Encode writes in as encoding/json writes a pointer to it, but for zeros.
 // Where encoding/json would fail or lose data, the document has a flaw, which
 // is an error only if that part is selected.
-func Encode(in any, zeros Zeros) (*Encoded, error) {
+// Fields with a name in keep are written as with KeepZeros.
+func Encode(in any, zeros Zeros, keep ...string) (*Encoded, error) {
 	e := encoders.Get().(*Encoded)
-	*e = Encoded{zeros: zeros, buf: e.buf[:0]}
+	*e = Encoded{zeros: zeros, keep: keep, buf: e.buf[:0]}
 	err := e.value(reflect.ValueOf(in), false, 0)
 	if err == nil {
 		e.Document, err = canon.Parse(e.buf)
@@ -68,6 +56,14 @@ func Encode(in any, zeros Zeros) (*Encoded, error) {
 func (e *Encoded) Release() {
 	e.Document.Release()
 	encoders.Put(e)
+}
+
+var errRounded = errors.New("it holds a float of 2^53 or more, which may be a rounded ID: decode into an int64, a string or a json.Number")
+
+// AllowRounded lifts the flaws of floats too large to hold every integer. Only
+// a key must refuse them, since two IDs may have been decoded into one.
+func (e *Encoded) AllowRounded() {
+	e.Flaws = slices.DeleteFunc(e.Flaws, func(f canon.Flaw) bool { return errors.Is(f.Err, errRounded) })
 }
 
 func (e *Encoded) flaw(offset int, format string, args ...any) {
@@ -111,7 +107,9 @@ func (e *Encoded) value(v reflect.Value, quoted bool, depth int) error {
 	case isScalar(kind):
 		start := len(e.buf)
 		if e.scalar(v); quoted {
-			e.buf = canon.AppendQuoted(e.buf[:start], string(e.buf[start:]))
+			var inner bytes.Buffer
+			json.HTMLEscape(&inner, e.buf[start:])
+			e.buf = canon.AppendQuoted(e.buf[:start], inner.String())
 		}
 	case (kind == reflect.Slice || kind == reflect.Map) && v.IsNil():
 		e.buf = append(e.buf, "null"...)
@@ -178,7 +176,7 @@ func (e *Encoded) float(v reflect.Value) {
 		return
 	}
 	if math.Abs(v.Float()) >= canon.MaxExact {
-		e.flaw(len(e.buf), "it holds a float of 2^53 or more, which may be a rounded integer: decode into an int64, a string or a json.Number")
+		e.flaws = append(e.flaws, canon.Flaw{Offset: len(e.buf), Err: errRounded})
 	}
 	if e.buf = append(e.buf, literal...); e.zeros == OtherSpelling && canon.IsInteger(literal) {
 		e.buf = append(e.buf, ".0"...)
@@ -283,37 +281,4 @@ func (e *Encoded) object(v reflect.Value, s *shape, depth int) error {
 	}
 	e.close('}')
 	return nil
-}
-
-func (e *Encoded) omits(f *field, v reflect.Value) bool {
-	switch kind := v.Kind(); {
-	case e.zeros == DropZeros && v.IsZero():
-		return true
-	case !f.omitEmpty && !f.omitZero:
-		return false
-	case kind == reflect.Pointer || kind == reflect.Interface || kind == reflect.Slice || kind == reflect.Map:
-		if v.IsNil() {
-			return true
-		}
-	}
-	return e.zeros <= TaggedZeros && (f.omitEmpty && isEmpty(v) || f.omitZero && isZero(v))
-}
-
-func isEmpty(v reflect.Value) bool {
-	if kind := v.Kind(); kind == reflect.Array || kind == reflect.Map || kind == reflect.Slice {
-		return v.Len() == 0
-	}
-	return isScalar(v.Kind()) && v.IsZero()
-}
-
-func isZero(v reflect.Value) bool {
-	type zeroer interface{ IsZero() bool }
-	switch t := reflect.TypeFor[zeroer](); {
-	case !v.CanInterface():
-	case v.Type().Implements(t):
-		return v.Interface().(zeroer).IsZero()
-	case reflect.PointerTo(v.Type()).Implements(t):
-		return pointerTo(v).(zeroer).IsZero()
-	}
-	return v.IsZero()
 }

@@ -2,14 +2,16 @@ package keys
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/lambdaonce/lambdaonce/internal/canon"
 )
 
 // checkStable refuses an event that differs from one delivery to the next, so
 // that its hash would never be seen twice. The remedy names a Config field.
-func checkStable(n canon.Node, field string) error {
-	what, adapter := describeDelivery(n)
+func checkStable(value any, field string) error {
+	what, adapter := describeSelection(value)
 	if what == "" {
 		return nil
 	}
@@ -18,6 +20,25 @@ func checkStable(n canon.Node, field string) error {
 		remedy = "use " + adapter + ", or " + remedy
 	}
 	return fmt.Errorf("%s differs on every delivery: %s", what, remedy)
+}
+
+// describeSelection looks through the lists and objects that an expression has built.
+func describeSelection(value any) (what, adapter string) {
+	var parts []any
+	switch v := value.(type) {
+	case canon.Node:
+		return describeDelivery(v)
+	case []any:
+		parts = v
+	case map[string]any:
+		parts = slices.Collect(maps.Values(v))
+	}
+	for _, part := range parts {
+		if what, adapter = describeSelection(part); what != "" {
+			break
+		}
+	}
+	return what, adapter
 }
 
 func describeDelivery(n canon.Node) (what, adapter string) {

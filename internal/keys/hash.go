@@ -48,6 +48,9 @@ func (d *Deriver) tokenKey(tenant, token string) (string, error) {
 }
 
 func (d *Deriver) hashKey(tenant string, value any) (string, error) {
+	if err := checkStable(value, "KeyPath"); err != nil {
+		return "", err
+	}
 	if d.dialect == canon.Normal {
 		var buf [64]byte
 		sum, err := canon.SumValue(join(buf[:0], domainValue, tenant), value)
@@ -61,6 +64,9 @@ func (d *Deriver) hashKey(tenant string, value any) (string, error) {
 }
 
 func (d *Deriver) hashFingerprint(value any) (string, error) {
+	if err := checkStable(value, "FingerprintPath"); err != nil {
+		return "", err
+	}
 	if d.dialect != canon.Normal {
 		return d.powertoolsDigest(value)
 	}

@@ -99,68 +99,6 @@ func (d *Deriver) FromEvent(tenant string, event []byte) (Identity, error) {
 	return d.identity(key, fingerprint, err)
 }
 
-// FromValue derives an identity from a Go value. Zero struct fields are absent
-// for the key, and present for the fingerprint.
-func (d *Deriver) FromValue(tenant string, in any) (Identity, error) {
-	encoded, err := govalue.Encode(in, govalue.DropZeros)
-	if err != nil {
-		return Identity{}, badValue(err)
-	}
-	defer encoded.Release()
-	key, err := d.selectKey(tenant, encoded.Root())
-	switch {
-	case err != nil && encoded.Omitted:
-		return Identity{}, d.keyError(err, " (a struct field with its zero value counts as absent: where zero is a real key, use a pointer)")
-	case err != nil:
-		return Identity{}, d.keyError(err, "")
-	case d.dialect != canon.Normal:
-		if err := d.checkOneSpelling(key, in); err != nil {
-			return Identity{}, err
-		}
-	}
-	if encoded.Omitted {
-		return d.withValue(key, in)
-	}
-	fingerprint, err := d.selectFingerprint(encoded.Root())
-	return d.identity(key, fingerprint, err)
-}
-
-// checkOneSpelling refuses a value that events with different Powertools keys decode into.
-func (d *Deriver) checkOneSpelling(key string, in any) error {
-	encoded, err := govalue.Encode(in, govalue.OtherSpelling)
-	if err != nil {
-		return badValue(err)
-	}
-	defer encoded.Release()
-	if other, err := d.selectKey("", encoded.Root()); err != nil || other != key {
-		return fault.BadInput("the Powertools key depends on how the event was written, which this Go value no longer shows " +
-			"(whether a zero field was absent, or a float was 1 or 1.0): pass the raw event, or use pointers with omitempty and json.Number")
-	}
-	return nil
-}
-
-// FromToken derives an identity from the caller's own key. Without a
-// FingerprintPath, the whole input is the fingerprint.
-func (d *Deriver) FromToken(tenant, token string, in any) (Identity, error) {
-	id, err := d.TokenWithValue(tenant, token, in)
-	if err != nil || d.fingerprintPath != nil {
-		return id, err
-	}
-	encoded, err := govalue.Encode(in, govalue.DropZeros)
-	if err != nil {
-		return Identity{}, badValue(err)
-	}
-	defer encoded.Release()
-	err = checkStable(encoded.Root(), "FingerprintPath")
-	if err == nil {
-		id.Fingerprint, err = d.hashFingerprint(encoded.Root())
-	}
-	if err != nil {
-		return Identity{}, fault.BadInput("the whole input cannot be the fingerprint: %w", err)
-	}
-	return id, nil
-}
-
 // TokenWithEvent derives an identity from a key that the user's function took
 // from event. Only a FingerprintPath gives it a fingerprint.
 func (d *Deriver) TokenWithEvent(tenant, token string, event []byte) (Identity, error) {
@@ -177,52 +115,17 @@ func (d *Deriver) TokenWithEvent(tenant, token string, event []byte) (Identity, 
 	return d.identity(key, fingerprint, err)
 }
 
-// TokenWithValue is TokenWithEvent for a Go value.
-func (d *Deriver) TokenWithValue(tenant, token string, in any) (Identity, error) {
-	key, err := d.tokenKey(tenant, token)
-	if err != nil {
-		return Identity{}, err
-	}
-	return d.withValue(key, in)
-}
-
-// withValue adds the fingerprint that in would have as an event. If omitempty
-// has left nothing of it, the zeros themselves are the fingerprint.
-func (d *Deriver) withValue(key string, in any) (Identity, error) {
-	if d.fingerprintPath == nil {
-		return Identity{Key: key}, nil
-	}
-	from := func(zeros govalue.Zeros) (string, error) {
-		encoded, err := govalue.Encode(in, zeros)
-		if err != nil {
-			return "", err
-		}
-		defer encoded.Release()
-		return d.selectFingerprint(encoded.Root())
-	}
-	fingerprint, err := from(govalue.TaggedZeros)
-	if err != nil {
-		fingerprint, err = from(govalue.KeepZeros)
-	}
-	return d.identity(key, fingerprint, err)
-}
-
 var errEmptyInput = errors.New("the input is empty")
 
 func (d *Deriver) selectKey(tenant string, root canon.Node) (key string, err error) {
 	hash := func(value any) error {
-		if n, ok := value.(canon.Node); ok {
-			if err := checkStable(n, "KeyPath"); err != nil {
-				return err
-			}
-		}
 		key, err = d.hashKey(tenant, value)
 		return err
 	}
 	switch {
 	case d.keyPath != nil:
 		err = d.keyPath.Select(root, hash)
-	case !root.Filled() && query.IsEmpty(root):
+	case query.IsEmpty(root):
 		err = cmp.Or(root.Flaw(), errEmptyInput)
 	default:
 		err = hash(root)
@@ -273,5 +176,3 @@ func parseEvent(event []byte) (*canon.Document, error) {
 	}
 	return doc, nil
 }
-
-func badValue(err error) error { return fault.BadInput("cannot encode the input: %w", err) }

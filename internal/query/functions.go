@@ -58,6 +58,8 @@ func (m *machine) function(n node, written []node) node {
 		return m.through(func(value any) (_ any, err error) {
 			if text, ok := value.(string); ok {
 				value, err = decode(text)
+			} else if text, ok := nodeOf(value, canon.String); ok {
+				value, err = m.adopt(text.ParseText())
 			} else if value != nil {
 				err = fmt.Errorf("it is of type %s, not a string", typeOf(value))
 			}
@@ -120,7 +122,7 @@ func (m *machine) function(n node, written []node) node {
 func (m *machine) decoder(name string) func(string) (any, error) {
 	switch name {
 	case "powertools_json":
-		return m.decodeJSON
+		return func(text string) (any, error) { return m.adopt(canon.ParseString(text)) }
 	case "powertools_base64":
 		return func(text string) (any, error) { return asText(base64.StdEncoding.DecodeString(text)) }
 	case "powertools_base64_gzip":
@@ -129,8 +131,8 @@ func (m *machine) decoder(name string) func(string) (any, error) {
 	return nil
 }
 
-func (m *machine) decodeJSON(text string) (any, error) {
-	doc, err := canon.ParseString(text)
+// adopt keeps a decoded document until the search ends, and returns its value.
+func (m *machine) adopt(doc *canon.Document, err error) (any, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -235,8 +237,9 @@ func contains(args []any) (any, error) {
 		part, ok := args[1].(string)
 		return ok && strings.Contains(subject, part), nil
 	case []any:
+		isWanted := canon.Equal(args[1])
 		for _, element := range subject {
-			if same, err := equal(element, args[1]); same || err != nil {
+			if same, err := isWanted(element); same || err != nil {
 				return same, err
 			}
 		}

@@ -35,6 +35,7 @@ type Expression struct {
 	source   string
 	purpose  Purpose
 	dialect  canon.Dialect
+	sifted   []string
 	machines sync.Pool
 }
 
@@ -49,12 +50,17 @@ func Compile(source string, purpose Purpose, dialect canon.Dialect) (*Expression
 	if err != nil {
 		return nil, fmt.Errorf("%#q: %w", source, err)
 	}
+	e.sifted = sifted(m.written, false)
 	e.machines.Put(m)
 	return e, nil
 }
 
 // String returns the expression as it was written.
 func (e *Expression) String() string { return e.source }
+
+// Sifted returns the member names whose absence would silently take an element
+// out of a list, as in items[*].amount and items[?amount < limit].
+func (e *Expression) Sifted() []string { return e.sifted }
 
 // MissingError reports that an expression found too little for its purpose.
 type MissingError struct{ reason string }
@@ -91,6 +97,7 @@ func (e *Expression) Select(root canon.Node, use func(value any) error) error {
 type machine struct {
 	*Expression
 	program program
+	written node            // the syntax tree before it was rewritten
 	names   map[string]bool // every member name in the expression
 	state
 }
@@ -112,11 +119,11 @@ func (e *Expression) newMachine() (*machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &machine{Expression: e, program: p, names: map[string]bool{}}
+	m := &machine{Expression: e, program: p, written: *p.root, names: map[string]bool{}}
 	if err := m.checkLiterals(); err != nil {
 		return nil, err
 	}
-	*p.root, err = m.rewrite(*p.root, false)
+	*p.root, err = m.rewrite(m.written, false)
 	return m, err
 }
 

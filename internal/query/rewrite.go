@@ -31,7 +31,7 @@ func (m *machine) rewrite(n node, inCondition bool) (node, error) {
 
 	switch n.nodeType {
 	case nodeField:
-		return m.through(m.field(n.value.(string), inCondition), current), nil
+		return m.through(m.field(n.value.(string), inCondition, m.valueOf), current), nil
 	case nodeIndex:
 		return m.through(m.element(n.value.(int)), current), nil
 	case nodeSlice:
@@ -68,6 +68,10 @@ func (m *machine) rewrite(n node, inCondition bool) (node, error) {
 		if partsMatter && n.value == "map" {
 			kids[0].children[0] = m.part(kids[0].children[0], written[0].children[0], 0)
 		}
+		// A body is most of its event, so it goes to the parser without a copy on the way.
+		if n.value == "powertools_json" && written[0].nodeType == nodeField {
+			kids[0] = m.through(m.field(written[0].value.(string), inCondition, m.keepingText), current)
+		}
 		return m.function(n, written), nil
 	}
 	return n, nil
@@ -89,13 +93,26 @@ func (m *machine) check(n node) error {
 	case nodeFunction:
 		return m.checkCall(n)
 	}
-	if isReference(*m.program.root) || slices.ContainsFunc(n.children, isReference) {
+	if isReference(m.written) || slices.ContainsFunc(n.children, isReference) {
 		return errors.New("& is only for an argument of map, sort_by, min_by or max_by")
 	}
 	return nil
 }
 
 func isReference(n node) bool { return n.nodeType == nodeReference }
+
+// sifted collects the names for Expression.Sifted.
+func sifted(n node, sifting bool) (names []string) {
+	if name, ok := n.value.(string); ok && sifting && n.nodeType == nodeField {
+		return []string{name}
+	}
+	for i, child := range n.children {
+		// A written list or object stays in a projection, whatever its parts are.
+		projected := (n.nodeType == nodeProjection || n.nodeType == nodeFilter) && i == 1 && child.nodeType != nodeList && child.nodeType != nodeHash
+		names = append(names, sifted(child, sifting || projected || n.nodeType == nodeFilter && i == 2)...)
+	}
+	return names
+}
 
 // quoted matches the three kinds of quotation in an expression.
 var quoted = regexp.MustCompile(`(?s)'(?:\\'|[^'])*'|"(?:\\.|[^"\\])*"|` + "`(?:\\\\.|[^`\\\\])*`")

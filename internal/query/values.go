@@ -36,6 +36,16 @@ func (m *machine) valueOf(n canon.Node) (any, error) {
 	}
 }
 
+type reader func(canon.Node) (any, error)
+
+// keepingText is valueOf, except that a string stays a Node.
+func (m *machine) keepingText(n canon.Node) (any, error) {
+	if n.Kind() == canon.String {
+		return n, n.Flaw()
+	}
+	return m.valueOf(n)
+}
+
 func (m *machine) number(literal []byte) any {
 	if f, ok := m.float(literal); ok {
 		return f
@@ -55,14 +65,14 @@ func nodeOf(value any, kind canon.Kind) (canon.Node, bool) {
 	return n, ok && n.Kind() == kind
 }
 
-// field returns the lookup of a member.
-func (m *machine) field(name string, inCondition bool) func(any) (any, error) {
+// field returns the lookup of a member, which read turns into a value.
+func (m *machine) field(name string, inCondition bool, read reader) func(any) (any, error) {
 	m.names[name] = true
 	folded := []byte(name)
 	return func(value any) (member any, err error) {
 		found := false
 		if object, ok := nodeOf(value, canon.Object); ok {
-			member, found, err = m.lookup(object, name, folded)
+			member, found, err = m.lookup(object, name, folded, read)
 		} else if object, ok := value.(map[string]any); ok {
 			member, found, err = m.lookupBuilt(object, name)
 		}
@@ -71,7 +81,7 @@ func (m *machine) field(name string, inCondition bool) func(any) (any, error) {
 	}
 }
 
-func (m *machine) lookup(object canon.Node, name string, folded []byte) (_ any, found bool, err error) {
+func (m *machine) lookup(object canon.Node, name string, folded []byte, read reader) (_ any, found bool, err error) {
 	var exact canon.Node
 	spellings := 0
 	for spelling, member := range object.Members() {
@@ -84,7 +94,7 @@ func (m *machine) lookup(object canon.Node, name string, folded []byte) (_ any, 
 	}
 	var value any
 	if found {
-		if value, err = m.valueOf(exact); err != nil || spellings == 1 {
+		if value, err = read(exact); err != nil || spellings == 1 {
 			return value, true, err
 		}
 	}
@@ -122,9 +132,10 @@ type rivalry struct {
 	name  string
 	value any
 	found bool
+	equal func(any) (bool, error) // made on first use
 }
 
-func (r rivalry) check(spelling string, member any) error {
+func (r *rivalry) check(spelling string, member any) error {
 	switch {
 	case spelling != r.name && r.names[spelling]:
 		return nil
@@ -134,7 +145,10 @@ func (r rivalry) check(spelling string, member any) error {
 		}
 		return nil
 	}
-	if same, err := equal(r.value, member); same || err != nil {
+	if r.equal == nil {
+		r.equal = canon.Equal(r.value)
+	}
+	if same, err := r.equal(member); same || err != nil {
 		return err
 	}
 	if spelling == r.name {
@@ -257,7 +271,7 @@ func equal(a, b any) (bool, error) {
 	if isPlain(a) && isPlain(b) {
 		return a == b, nil
 	}
-	return canon.Equal(a, b)
+	return canon.Equal(a)(b)
 }
 
 func isPlain(value any) bool {

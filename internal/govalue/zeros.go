@@ -1,0 +1,52 @@
+package govalue
+
+import (
+	"reflect"
+	"slices"
+)
+
+// Zeros says what becomes of struct fields that hold their zero value.
+type Zeros int
+
+// The choices.
+const (
+	// DropZeros leaves them out.
+	DropZeros Zeros = iota
+	// TaggedZeros follows omitempty and omitzero, as encoding/json does.
+	TaggedZeros
+	// KeepZeros writes them despite their tags, unless they are nil.
+	KeepZeros
+	// OtherSpelling is KeepZeros with whole floats as 1.0: the event least like
+	// that of DropZeros that could have been decoded into the same value.
+	OtherSpelling
+)
+
+func (e *Encoded) omits(f *field, v reflect.Value) bool {
+	zeros := e.zeros
+	if slices.Contains(e.keep, f.name) {
+		zeros = KeepZeros
+	}
+	if kind := v.Kind(); (kind == reflect.Pointer || kind == reflect.Interface || kind == reflect.Slice || kind == reflect.Map) && v.IsNil() {
+		return e.zeros == DropZeros || f.omitEmpty || f.omitZero
+	}
+	return zeros == DropZeros && v.IsZero() || zeros <= TaggedZeros && (f.omitEmpty && isEmpty(v) || f.omitZero && isZero(v))
+}
+
+func isEmpty(v reflect.Value) bool {
+	if kind := v.Kind(); kind == reflect.Array || kind == reflect.Map || kind == reflect.Slice {
+		return v.Len() == 0
+	}
+	return isScalar(v.Kind()) && v.IsZero()
+}
+
+func isZero(v reflect.Value) bool {
+	type zeroer interface{ IsZero() bool }
+	switch t := reflect.TypeFor[zeroer](); {
+	case !v.CanInterface():
+	case v.Type().Implements(t):
+		return v.Interface().(zeroer).IsZero()
+	case reflect.PointerTo(v.Type()).Implements(t):
+		return pointerTo(v).(zeroer).IsZero()
+	}
+	return v.IsZero()
+}

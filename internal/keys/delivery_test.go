@@ -1,0 +1,57 @@
+package keys_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/aws/aws-lambda-go/events"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/jsontest"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
+)
+
+func TestEventThatDiffersOnEachDeliveryIsNoKey(t *testing.T) {
+	for _, c := range []struct{ sample, path, remedy string }{
+		{"sqs-event", "", "batch.SQS"},
+		{"sqs-event", "@", "batch.SQS"},
+		{"sqs-event", "Records", "batch.SQS"},
+		{"sqs-event", "Records[0]", "batch.SQS"},
+		{"sqs-event", "Records[*]", "batch.SQS"},
+		{"sqs-event", "{id: Records[0].messageId, all: Records[0]}", "batch.SQS"},
+		{"kinesis-event", "", "batch.Kinesis"},
+		{"dynamodb-event", "", "batch.DynamoDB"},
+		{"kafka-event", "", "set KeyPath"},
+		{"apigw-request", "", "httpkey"},
+		{"apigw-v2-request-iam", "", "httpkey"},
+		{"alb-lambda-target-request-headers-only", "", "httpkey"},
+		{"lambda-urls-request", "", "httpkey"},
+		{"sqs-event", "Records[0].messageId", ""},
+		{"kinesis-event", "Records[0]", ""},
+		{"s3-event", "", ""},
+		{"sns-event", "", ""},
+		{"autoscaling-event-launch-successful", "", ""},
+	} {
+		event, err := os.ReadFile(jsontest.ModuleFiles(t, "github.com/aws/aws-lambda-go", "events/testdata/"+c.sample+".json")[0])
+		require.NoError(t, err)
+		_, err = deriver(t, keys.Rules{KeyPath: c.path}).FromEvent("", event)
+		if c.remedy == "" {
+			assert.NoError(t, err, c)
+		} else {
+			assert.ErrorIs(t, err, fault.ErrBadInput, c)
+			assert.ErrorContains(t, err, c.remedy, c)
+		}
+	}
+}
+
+func TestMessageThatDiffersOnEachDeliveryIsNoFingerprint(t *testing.T) {
+	message := events.SQSMessage{MessageId: "m", ReceiptHandle: "r", EventSource: "aws:sqs", Body: "b"}
+	for _, path := range []string{"", "@"} {
+		_, err := deriver(t, keys.Rules{FingerprintPath: path}).FromToken("", "m", message)
+		assert.ErrorContains(t, err, "set FingerprintPath")
+	}
+	_, err := deriver(t, keys.Rules{FingerprintPath: "body"}).FromToken("", "m", message)
+	assert.NoError(t, err)
+}

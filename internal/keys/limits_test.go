@@ -1,0 +1,92 @@
+package keys_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
+)
+
+// allocated returns the bytes that deriving a key allocates, starting from empty pools.
+func allocated(d *keys.Deriver, event string) (int, error) {
+	raw := []byte(event)
+	var before, after runtime.MemStats
+	runtime.GC()
+	runtime.GC()
+	runtime.ReadMemStats(&before)
+	_, err := d.FromEvent("", raw)
+	runtime.ReadMemStats(&after)
+	return int(after.TotalAlloc - before.TotalAlloc), err
+}
+
+func TestInputPastALimitIsRefusedInBoundedMemory(t *testing.T) {
+	var member bytes.Buffer
+	w := gzip.NewWriter(&member)
+	_, err := w.Write(bytes.Repeat([]byte("a"), 1<<20))
+	require.NoError(t, err)
+	require.NoError(t, w.Close())
+	inflatingTo := func(mebibytes int) string {
+		return quote(base64.StdEncoding.EncodeToString(bytes.Repeat(member.Bytes(), mebibytes)))
+	}
+
+	for name, c := range map[string]struct {
+		path, event, want string
+		memory            int
+	}{
+		"size":         {"", strings.Repeat(" ", canon.MaxSize) + "1", "limit of 32 MiB", 1 << 20},
+		"nesting":      {"", strings.Repeat("[", 6<<20), "limit of 10000 levels", 1 << 20},
+		"body nesting": {"powertools_json(@)", quote(strings.Repeat("[", 1<<16)), "limit of 10000 levels", 2 << 20},
+		"exponent":     {"", "1e" + strings.Repeat("9", 1<<16), "limit of 999999999", 1 << 20},
+		"inflated":     {"powertools_base64_gzip(@)", inflatingTo(2048), "once inflated", 5 * canon.MaxSize},
+		"inflated sum": {"[*].powertools_base64_gzip(@)", "[" + strings.Repeat(inflatingTo(1)+",", 999) + "null]", "once inflated", 8 * canon.MaxSize},
+	} {
+		used, err := allocated(deriver(t, keys.Rules{KeyPath: c.path}), c.event)
+		assert.ErrorIs(t, err, fault.ErrBadInput, name)
+		assert.ErrorContains(t, err, c.want, name)
+		assert.Less(t, used, c.memory, name)
+	}
+}
+
+func TestInputAtALimitIsAccepted(t *testing.T) {
+	keyOf(t, "", strings.Repeat("[", canon.MaxDepth)+strings.Repeat("]", canon.MaxDepth))
+	assert.NotEqual(t, keyOf(t, "", "1e999999999"), keyOf(t, "", "1e-999999999"))
+	assert.Equal(t, keyOf(t, "", "1"), keyOf(t, "", "1"+strings.Repeat("0", 100_000)+"e-100000"))
+}
+
+func TestMemoryGrowsInStepWithInput(t *testing.T) {
+	d := deriver(t, keys.Rules{})
+	for _, shape := range shapes {
+		small, err := allocated(d, shape.ofSize(50_000))
+		require.NoError(t, err)
+		large, err := allocated(d, shape.ofSize(500_000))
+		require.NoError(t, err)
+		assert.Less(t, large, 20*small, shape.name)
+	}
+}
+
+// BenchmarkGrowth shows time growing in step with input: a shape's MB/s is about the same at each size.
+func BenchmarkGrowth(b *testing.B) {
+	d := deriver(b, keys.Rules{})
+	for _, shape := range shapes {
+		for _, size := range sizes {
+			b.Run(shape.name+"/"+size.name, func(b *testing.B) {
+				event := []byte(shape.ofSize(size.bytes))
+				b.SetBytes(int64(len(event)))
+				for b.Loop() {
+					if _, err := d.FromEvent("", event); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package keys
+
+import (
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/govalue"
+)
+
+// FromValue derives an identity from a Go value. Zero struct fields are absent
+// for the key, and present for the fingerprint.
+func (d *Deriver) FromValue(tenant string, in any) (Identity, error) {
+	encoded, err := govalue.Encode(in, govalue.DropZeros)
+	if err != nil {
+		return Identity{}, badValue(err)
+	}
+	defer encoded.Release()
+	key, err := d.selectKey(tenant, encoded.Root())
+	switch {
+	case err != nil:
+	case d.dialect != canon.Normal:
+		if other, err := d.keyAs("", in, govalue.OtherSpelling); err != nil || other != key {
+			return Identity{}, fault.BadInput("the Powertools key depends on how the event was written, which this Go value no longer shows " +
+				"(whether a zero field was absent, or a float was 1 or 1.0): pass the raw event, or use pointers with omitempty and json.Number")
+		}
+	case encoded.Omitted && d.keyPath != nil && len(d.keyPath.Sifted()) > 0:
+		// Otherwise items[*].quantity would give (0, 5) and (5, 0) one key.
+		key, err = d.keyAs(tenant, in, govalue.DropZeros, d.keyPath.Sifted()...)
+	}
+	switch {
+	case err != nil && encoded.Omitted:
+		return Identity{}, d.keyError(err, " (a struct field with its zero value counts as absent: where zero is a real key, use a pointer)")
+	case err != nil:
+		return Identity{}, d.keyError(err, "")
+	case encoded.Omitted:
+		return d.withValue(key, in)
+	}
+	encoded.AllowRounded()
+	fingerprint, err := d.selectFingerprint(encoded.Root())
+	return d.identity(key, fingerprint, err)
+}
+
+// FromToken derives an identity from the caller's own key. Without a
+// FingerprintPath, the whole input is the fingerprint.
+func (d *Deriver) FromToken(tenant, token string, in any) (Identity, error) {
+	id, err := d.TokenWithValue(tenant, token, in)
+	if err != nil || d.fingerprintPath != nil {
+		return id, err
+	}
+	encoded, err := govalue.Encode(in, govalue.DropZeros)
+	if err != nil {
+		return Identity{}, badValue(err)
+	}
+	defer encoded.Release()
+	encoded.AllowRounded()
+	if id.Fingerprint, err = d.hashFingerprint(encoded.Root()); err != nil {
+		return Identity{}, fault.BadInput("the whole input cannot be the fingerprint: %w", err)
+	}
+	return id, nil
+}
+
+// TokenWithValue is TokenWithEvent for a Go value.
+func (d *Deriver) TokenWithValue(tenant, token string, in any) (Identity, error) {
+	key, err := d.tokenKey(tenant, token)
+	if err != nil {
+		return Identity{}, err
+	}
+	return d.withValue(key, in)
+}
+
+// withValue adds the fingerprint that in would have as an event. If omitempty
+// has left nothing of it, the zeros themselves are the fingerprint.
+func (d *Deriver) withValue(key string, in any) (Identity, error) {
+	if d.fingerprintPath == nil {
+		return Identity{Key: key}, nil
+	}
+	fingerprint, err := d.fingerprintAs(in, govalue.TaggedZeros)
+	if err != nil {
+		fingerprint, err = d.fingerprintAs(in, govalue.KeepZeros)
+	}
+	return d.identity(key, fingerprint, err)
+}
+
+func (d *Deriver) keyAs(tenant string, in any, zeros govalue.Zeros, keep ...string) (string, error) {
+	encoded, err := govalue.Encode(in, zeros, keep...)
+	if err != nil {
+		return "", err
+	}
+	defer encoded.Release()
+	return d.selectKey(tenant, encoded.Root())
+}
+
+func (d *Deriver) fingerprintAs(in any, zeros govalue.Zeros) (string, error) {
+	encoded, err := govalue.Encode(in, zeros, d.fingerprintPath.Sifted()...)
+	if err != nil {
+		return "", err
+	}
+	defer encoded.Release()
+	encoded.AllowRounded()
+	return d.selectFingerprint(encoded.Root())
+}
+
+func badValue(err error) error { return fault.BadInput("cannot encode the input: %w", err) }

@@ -1,0 +1,133 @@
+package keys_test
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
+)
+
+type payment struct {
+	User     string  `json:"user"`
+	Order    int64   `json:"order"`
+	Sequence *int    `json:"sequence,omitempty"`
+	Amount   int     `json:"amount"`
+	Tip      int     `json:"tip,omitempty"`
+	Fee      float64 `json:"fee,omitzero"`
+	Note     string  `json:"note,omitempty"`
+	Details  any     `json:"details,omitempty"`
+}
+
+func TestValueAndEventAgree(t *testing.T) {
+	for _, c := range []struct{ key, fingerprint, event string }{
+		{"[user, order]", "amount", `{"user":"u","order":9007199254740993,"amount":5}`},
+		{"user", "amount", `{"user":"u","amount":0}`},
+		{"user", "tip", `{"user":"u","tip":0}`},
+		{"user", "fee", `{"user":"u","fee":0.0}`},
+		{"user", "fee", `{"user":"u","fee":1e20}`},
+		{"user", "note", `{"user":"u","note":""}`},
+		{"user", "[amount, note]", `{"user":"u","amount":0}`},
+		{"[user, sequence]", "", `{"user":"u","sequence":0}`},
+		{"", "details", `{"user":"<é>","order":1,"details":{"zero":0,"none":null}}`},
+	} {
+		d := deriver(t, keys.Rules{KeyPath: c.key, FingerprintPath: c.fingerprint})
+		want, err := d.FromEvent("t", []byte(c.event))
+		require.NoError(t, err, c)
+		var in payment
+		require.NoError(t, json.Unmarshal([]byte(c.event), &in))
+		for _, in := range []any{in, &in, json.RawMessage(c.event)} {
+			got, err := d.FromValue("t", in)
+			require.NoError(t, err, c)
+			assert.Equal(t, want, got, c)
+		}
+	}
+}
+
+func TestZeroAmountIsAFingerprintOfItsOwn(t *testing.T) {
+	for _, path := range []string{"amount", "tip", "fee", "[tip, user]"} {
+		d := deriver(t, keys.Rules{KeyPath: "user", FingerprintPath: path})
+		zero, err := d.FromValue("", payment{User: "u"})
+		require.NoError(t, err)
+		five, err := d.FromToken("", "u", payment{User: "u", Amount: 5, Tip: 5, Fee: 5})
+		require.NoError(t, err)
+		assert.Equal(t, zero.Key, five.Key)
+		assert.NotEmpty(t, zero.Fingerprint)
+		assert.NotEqual(t, zero.Fingerprint, five.Fingerprint, path)
+	}
+	_, err := deriver(t, keys.Rules{KeyPath: "user", FingerprintPath: "amont"}).FromValue("", payment{User: "u"})
+	assert.ErrorIs(t, err, fault.ErrBadInput)
+}
+
+func TestZeroKeepsItsPlaceInAList(t *testing.T) {
+	const event = `[{"user":"a","tip":0},{"user":"b","tip":5},{"user":"c","tip":1}]`
+	in := []payment{{User: "a"}, {User: "b", Tip: 5}, {User: "c", Tip: 1}}
+	for _, path := range []string{"[*].tip", "[?tip < `2`].user"} {
+		d := deriver(t, keys.Rules{KeyPath: path, FingerprintPath: path})
+		want, err := d.FromEvent("", []byte(event))
+		require.NoError(t, err)
+		got, err := d.FromValue("", in)
+		require.NoError(t, err)
+		assert.Equal(t, want, got, path)
+	}
+	_, err := deriver(t, keys.Rules{KeyPath: "[*].order"}).FromValue("", in)
+	assert.ErrorIs(t, err, fault.ErrNoKey)
+}
+
+func TestZeroFieldIsNoKey(t *testing.T) {
+	for _, path := range []string{"order", "[user, order]", ""} {
+		_, err := deriver(t, keys.Rules{KeyPath: path}).FromValue("", payment{})
+		assert.ErrorIs(t, err, fault.ErrNoKey)
+		assert.ErrorContains(t, err, "use a pointer")
+	}
+}
+
+func TestNewFieldChangesNoKeyOrDefaultFingerprint(t *testing.T) {
+	before := struct {
+		User string `json:"user"`
+	}{"u"}
+	d := deriver(t, keys.Rules{})
+	for _, derive := range []func(in any) (keys.Identity, error){
+		func(in any) (keys.Identity, error) { return d.FromValue("", in) },
+		func(in any) (keys.Identity, error) { return d.FromToken("", "t", in) },
+	} {
+		want, err := derive(before)
+		require.NoError(t, err)
+		got, err := derive(payment{User: "u"})
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+}
+
+func TestLostDataIsRefusedOnlyWhereItIsHashed(t *testing.T) {
+	type hidden struct{ card string }
+	for _, lossy := range []any{hidden{"a"}, "\xff", []any{hidden{"a"}}, map[string]string{"\xff": "a"}, func() {}} {
+		in := payment{User: "u", Details: lossy}
+		for _, rules := range []keys.Rules{
+			{}, {KeyPath: "details"}, {KeyPath: "[user, to_string(details)]"}, {KeyPath: "values(@)"}, {KeyPath: "user", FingerprintPath: "details"},
+		} {
+			_, err := deriver(t, rules).FromValue("", in)
+			assert.ErrorIs(t, err, fault.ErrBadInput, "%T %v", lossy, rules)
+		}
+		d := deriver(t, keys.Rules{KeyPath: "user"})
+		_, err := d.FromToken("", "t", in)
+		assert.ErrorIs(t, err, fault.ErrBadInput)
+		_, err = d.FromValue("", in)
+		assert.NoError(t, err)
+	}
+	_, err := deriver(t, keys.Rules{}).FromValue("", hidden{"a"})
+	assert.ErrorIs(t, err, fault.ErrBadInput)
+}
+
+func TestRoundedIDIsRefused(t *testing.T) {
+	var in map[string]any
+	require.NoError(t, json.Unmarshal([]byte(`{"id":9007199254740993}`), &in))
+	d := deriver(t, keys.Rules{KeyPath: "id"})
+	_, err := d.FromValue("", in)
+	assert.ErrorIs(t, err, fault.ErrBadInput)
+	_, err = d.FromToken("", "t", in)
+	assert.NoError(t, err)
+}
