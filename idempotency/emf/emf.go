@@ -1,0 +1,107 @@
+// Package emf reports idempotent calls to CloudWatch as log lines in embedded
+// metric format. On Lambda that takes no client, request or permission.
+package emf
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-lambda-go/lambdacontext"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+)
+
+// Observer is a value for idempotency.Config.Observer.
+type Observer = func(context.Context, idempotency.Event)
+
+// New returns an observer that writes one line for each call. It is safe for
+// concurrent use, and may serve any number of wrapped functions.
+func New(config Config) (Observer, error) {
+	config, err := config.resolve()
+	if err != nil {
+		return nil, fmt.Errorf("emf: Config.%w", err)
+	}
+	w := &writer{out: config.Writer}
+	w.directive = appendString([]byte(`,"CloudWatchMetrics":[{"Namespace":`), config.Namespace)
+	w.directive = appendString(append(w.directive, `,"Dimensions":[[`...), nameMember)
+	for _, name := range config.dimensionNames() {
+		w.directive = appendString(append(w.directive, ','), name)
+		w.dimensions = appendMember(w.dimensions, name, config.Dimensions[name])
+	}
+	w.directive = append(w.directive, `]],"Metrics":[`...)
+	return w.observe, nil
+}
+
+// MustNew is New for start-up code: it panics on a bad Config.
+func MustNew(config Config) Observer {
+	observer, err := New(config)
+	if err != nil {
+		panic(err)
+	}
+	return observer
+}
+
+type writer struct {
+	// directive and dimensions are the parts that all lines share.
+	directive, dimensions []byte
+
+	mu   sync.Mutex // guards the rest
+	out  io.Writer
+	line []byte
+}
+
+func (w *writer) observe(ctx context.Context, event idempotency.Event) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.line = w.appendLine(ctx, w.line[:0], event)
+	_, _ = w.out.Write(w.line) // A lost metric must not fail the call.
+}
+
+func (w *writer) appendLine(ctx context.Context, line []byte, event idempotency.Event) []byte {
+	var room [maxMeasures]measure
+	measures := appendMeasures(room[:0], event)
+
+	line = strconv.AppendInt(append(line, `{"_aws":{"Timestamp":`...), time.Now().UnixMilli(), 10)
+	line = append(line, w.directive...)
+	for i, m := range measures {
+		if i > 0 {
+			line = append(line, ',')
+		}
+		line = appendAll(line, `{"Name":"`, m.name, `","Unit":"`, m.unit, `"}`)
+	}
+	line = appendMember(append(line, `]}]}`...), nameMember, dimensionValue(event.Name))
+	line = append(line, w.dimensions...)
+	for _, m := range measures {
+		line = strconv.AppendFloat(appendAll(line, `,"`, m.name, `":`), m.value, 'f', -1, 64)
+	}
+	line = appendMember(line, outcomeMember, string(event.Outcome))
+	if event.Key != "" {
+		line = appendMember(line, keyMember, event.Key)
+	}
+	if invocation, ok := lambdacontext.FromContext(ctx); ok && invocation.AwsRequestID != "" {
+		line = appendMember(line, requestMember, invocation.AwsRequestID)
+	}
+	return append(line, "}\n"...)
+}
+
+func appendAll(line []byte, texts ...string) []byte {
+	for _, text := range texts {
+		line = append(line, text...)
+	}
+	return line
+}
+
+func appendMember(line []byte, name, value string) []byte {
+	line = appendString(append(line, ','), name)
+	return appendString(append(line, ':'), value)
+}
+
+func appendString(line []byte, text string) []byte {
+	line, _ = jsontext.AppendQuote(line, text) // It replaces the bytes that it reports.
+	return line
+}
