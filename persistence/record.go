@@ -3,8 +3,9 @@ package persistence
 import "time"
 
 // MaxData is the largest Record.Data that a store is asked to keep. It leaves
-// room for the other fields in a 400 KB DynamoDB item.
-const MaxData = 384 << 10
+// room for the other fields in a 400 KB DynamoDB item, even on an emulator that
+// counts the data as base64.
+const MaxData = 288 << 10
 
 // Status says whether a key has its outcome yet.
 type Status string
