@@ -114,6 +114,24 @@ func TestAnySpellingSumsLikeItsFullDecode(t *testing.T) {
 	})
 }
 
+func TestEscapesAreReadAtEveryAlignment(t *testing.T) {
+	pieces := rapid.SampledFrom([]string{`\"`, `\"`, `\"`, `\\`, `\n`, `\u0022`, "a", "abc", "abcdefg", "é"})
+	faults := rapid.SampledFrom([]string{"", "", `"`, `\`, "\n", "\xff"})
+	rapid.Check(t, func(t *rapid.T) {
+		all := rapid.SliceOfN(pieces, 0, 30).Draw(t, "pieces")
+		fault := faults.Draw(t, "fault")
+		for at := range len(all) + 1 {
+			text := `["` + strings.Join(all[:at], "") + fault + strings.Join(all[at:], "") + `","next \"one\""]`
+			if json.Valid([]byte(text)) && utf8.ValidString(text) {
+				requireSameAsFullDecode(t, text)
+			} else {
+				_, err := canon.Sum([]byte(text))
+				require.Error(t, err, text)
+			}
+		}
+	})
+}
+
 func TestSampleEventsKeepTheirSumWhenRespelled(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	checked := 0

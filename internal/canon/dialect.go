@@ -2,15 +2,12 @@ package canon
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strconv"
-	"unicode"
-	"unicode/utf16"
 )
 
 // AppendJSON appends value as JSON. Nodes and Numbers stay as they are written.
@@ -186,61 +183,4 @@ func appendPythonNumber(dst, literal []byte) ([]byte, error) {
 	default:
 		return strconv.AppendFloat(dst, f, 'f', -1, 64), nil
 	}
-}
-
-// sortLikeTypeScript puts names that are array indexes first, as JavaScript
-// does, and the rest by their lower case. Ties stay as they are written.
-func (d *Document) sortLikeTypeScript(members []member) error {
-	type ranked struct {
-		member
-		index uint64
-		lower []uint16
-	}
-	ranks := make([]ranked, len(members))
-	for i, m := range members {
-		name := string(d.nameOf(m))
-		if name == "__proto__" {
-			return errors.New("an object has a member __proto__, which Powertools for TypeScript leaves out of its hash")
-		}
-		ranks[i] = ranked{m, arrayIndex(name), lowerUTF16(name)}
-	}
-	slices.SortFunc(ranks, func(a, b ranked) int {
-		return cmp.Or(cmp.Compare(a.index, b.index), slices.Compare(a.lower, b.lower), cmp.Compare(a.name, b.name))
-	})
-	for i, r := range ranks {
-		members[i] = r.member
-	}
-	return nil
-}
-
-// arrayIndex returns the index that name spells, or one past the last index.
-func arrayIndex(name string) uint64 {
-	if name == "0" || name != "" && name[0] != '0' && isDigit(name[0]) {
-		if index, err := strconv.ParseUint(name, 10, 32); err == nil {
-			return index
-		}
-	}
-	return math.MaxUint32
-}
-
-// lowerUTF16 is JavaScript's toLowerCase, which differs from Go's in two letters.
-func lowerUTF16(s string) []uint16 {
-	lower := make([]uint16, 0, len(s))
-	cased := func(r rune) bool { return unicode.In(r, unicode.Upper, unicode.Lower, unicode.Title) }
-	for previous := rune(0); s != ""; {
-		r, size := decodeRune(s)
-		s = s[size:]
-		switch next, _ := decodeRune(s); {
-		case r == 'İ':
-			lower = append(lower, 'i', 0x307)
-		case r == 'Σ' && cased(previous) && !cased(next):
-			lower = append(lower, 'ς')
-		case utf16.IsSurrogate(r):
-			lower = append(lower, uint16(r))
-		default:
-			lower = utf16.AppendRune(lower, unicode.ToLower(r))
-		}
-		previous = r
-	}
-	return lower
 }

@@ -132,6 +132,10 @@ func Float(literal []byte) (float64, bool) {
 		}
 		return float64(n), true
 	}
+	if len(literal) <= 15 && !bytes.ContainsAny(literal, "eE") { // A float64 keeps any 15 digits.
+		f, err := strconv.ParseFloat(string(literal), 64)
+		return f, err == nil
+	}
 	f, ok := roundTrip(literal)
 	return f, ok && math.Abs(f) < MaxExact
 }

@@ -83,6 +83,8 @@ text:
 			case c == '\\':
 				start |= flagEscaped
 				switch {
+				case hasWord(src[i:], `\"`):
+					i = skipEscapedQuotes(src, i, watched)
 				case i+1 < len(src) && unescaped[src[i+1]] != 0:
 					i += 2
 				case i+6 <= len(src) && src[i+1] == 'u' && hex4(src[i+2:]) >= 0:
@@ -165,6 +167,31 @@ const (
 // the first quote, backslash or control byte, or byte with a watched bit.
 func specialBytes(w, watched uint64) uint64 {
 	return ((w-lowBits*' ')|((w^lowBits*'"')-lowBits)|((w^lowBits*'\\')-lowBits))&^w&highBits | w&watched
+}
+
+// matching sets the high bit of each byte of w that is c.
+func matching(w uint64, c byte) uint64 {
+	x := w ^ lowBits*uint64(c)
+	return ^((x&^highBits + ^uint64(highBits)) | x) & highBits
+}
+
+// skipEscapedQuotes moves past the \" at i, and on through text whose only
+// escapes are more of them. That is most of a JSON body within a string.
+func skipEscapedQuotes(src []byte, i int, watched uint64) int {
+	start := i
+	for ; i+9 <= len(src); i += 8 {
+		w, following := binary.LittleEndian.Uint64(src[i:]), binary.LittleEndian.Uint64(src[i+1:])
+		if matching(w, '\\')^matching(following, '"')|(w-lowBits*' ')&^w&highBits|w&watched != 0 {
+			break
+		}
+	}
+	switch {
+	case i == start:
+		return i + 2
+	case src[i] == '"': // Its backslash ended the last word.
+		return i + 1
+	}
+	return i
 }
 
 func isDigit(c byte) bool { return c-'0' <= 9 }

@@ -35,15 +35,21 @@ func appendUnescaped(dst, src []byte) []byte {
 	n := len(dst)
 	dst = slices.Grow(dst, len(src))[:n+len(src)] // No escape is shorter than its meaning.
 	for i := 0; i < len(src); {
-		if i+8 <= len(src) {
+		if i+9 <= len(src) {
 			w := binary.LittleEndian.Uint64(src[i:])
-			binary.LittleEndian.PutUint64(dst[n:], w)
-			x := w ^ lowBits*'\\'
-			backslashes := (x - lowBits) &^ x & highBits
-			if backslashes == 0 {
-				i, n = i+8, n+8
+			backslashes := matching(w, '\\')
+			if backslashes&^matching(binary.LittleEndian.Uint64(src[i+1:]), '"') == 0 {
+				// Each escape here is \", so the backslashes need only be squeezed out.
+				kept := 8 - int(backslashes>>7*lowBits>>56)
+				w, backslashes = dropFirst(dropFirst(w, backslashes))
+				for backslashes != 0 {
+					w, backslashes = dropFirst(w, backslashes)
+				}
+				binary.LittleEndian.PutUint64(dst[n:], w)
+				i, n = i+8, n+kept
 				continue
 			}
+			binary.LittleEndian.PutUint64(dst[n:], w)
 			plain := bits.TrailingZeros64(backslashes) >> 3
 			i, n = i+plain, n+plain
 		} else if src[i] != '\\' {
@@ -70,6 +76,12 @@ func appendUnescaped(dst, src []byte) []byte {
 		}
 	}
 	return dst[:n]
+}
+
+// dropFirst removes the first marked byte of w, if there is one, and its mark.
+func dropFirst(w, marks uint64) (_, _ uint64) {
+	before := (marks&-marks)>>7 - 1
+	return w&before | w>>8&^before, marks & (marks - 1) >> 8
 }
 
 // decodeRune is utf8.DecodeRuneInString for text that may hold lone surrogates.

@@ -73,6 +73,7 @@ func TestMissingKeyIsExplained(t *testing.T) {
 		{"to_string([a, b])", `{"a":"x"}`, "part 2 (b)"},
 		{"items[*].[sku, n]", `{"items":[{"sku":1,"n":1},{"sku":2}]}`, "part 2 (n)"},
 		{"items[*].typo", `{"items":[{"sku":1}]}`, "nothing"},
+		{"[id, sum(items[*].typo)]", `{"id":1,"items":[{"n":1}]}`, "part 2 (sum(items[…].typo))"},
 		{"map(&typo, items)", `{"items":[{"sku":1}]}`, "(typo)"},
 		{"to_string(k)", `{"a":1}`, "nothing"},
 		{"to_array(k)", `{"a":1}`, "nothing"},
@@ -200,6 +201,8 @@ func TestFingerprintFailsOnlyWhenItWouldCheckNothing(t *testing.T) {
 		"amount": false, "note": false, "none": false, "none[*].n": false, "items[?gift].n": false, "[amount, coupon]": false, "@": false,
 		"amont": true, "[amont, coupon]": true, "{a: amont, b: [c]}": true, "items[*].m": true, "map(&m, items)": true,
 		"to_string(amont)": true, "to_string([amont])": true, "[amount, tip]": true,
+		"sum(items[*].m)": true, "join('', items[].m)": true, "items[?n].m | sort(@)": true, "to_string(sum(items[*].m))": true,
+		"sum(none[*].n)": false, "[amount, sum(items[*].m)]": false, "[coupon, none[*].n]": false,
 	} {
 		d := deriver(t, keys.Rules{KeyPath: "id", FingerprintPath: path})
 		id, err := d.FromEvent("", []byte(event))

@@ -88,7 +88,7 @@ func (m *machine) function(n node, written []node) node {
 	for i, arg := range args {
 		if !isReference(arg) {
 			args[i] = m.through(func(value any) (any, error) {
-				m.builtin = name
+				m.builtin, m.fedHollow = name, m.fedHollow || isHollow(value)
 				if text, ok := value.(string); ok && name == "reverse" && !utf8.ValidString(text) {
 					return nil, errors.New("reverse() would lose a lone surrogate")
 				}
@@ -186,7 +186,7 @@ func typeOf(value any) string {
 
 // isNothing reports whether a conversion would dress up a missing value as a real one.
 func (m *machine) isNothing(value any) bool {
-	return m.purpose == Key && IsEmpty(value) || m.purpose == Fingerprint && m.allNull(value)
+	return m.purpose == Key && IsEmpty(value) || m.purpose == Fingerprint && allNull(value) || m.madeOfNothing(value)
 }
 
 func (m *machine) toString(value any) (any, error) {

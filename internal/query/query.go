@@ -109,7 +109,8 @@ type state struct {
 	err        error    // the first error of ours, which go-jmespath may reword
 	builtin    string   // the latest of go-jmespath's functions to be given arguments
 	sawLiteral bool     // a number was kept as a canon.Number
-	absent     bool     // a name outside a filter's condition was not there
+	absences   int      // names outside a filter's condition that were not there
+	fedHollow  bool     // a function was given a hollow list
 	nearMiss   string   // describes the first name that was there in another letter case
 	emptyParts []string // written parts of a key that were empty
 }
@@ -138,7 +139,7 @@ func (m *machine) run(root canon.Node) (any, error) {
 		reasons = append(reasons, "nothing for "+strings.Join(m.emptyParts, " and "))
 	case err != nil && m.nearMiss == "":
 		return nil, err
-	case m.purpose == Key && IsEmpty(value), m.purpose == Fingerprint && m.allNull(value):
+	case m.purpose == Key && IsEmpty(value), m.purpose == Fingerprint && allNull(value), m.madeOfNothing(value):
 		reasons = append(reasons, "nothing")
 	case m.nearMiss == "":
 		return value, nil
@@ -171,43 +172,4 @@ func (m *machine) evaluate(root canon.Node) (value any, err error) {
 		return nil, err
 	}
 	return m.program.Search(value)
-}
-
-// IsEmpty reports whether a value is null, "", [] or {}.
-func IsEmpty(value any) bool {
-	switch v := value.(type) {
-	case string:
-		return v == ""
-	case []any:
-		return len(v) == 0
-	case map[string]any:
-		return len(v) == 0
-	case canon.Node:
-		kind := v.Kind()
-		return kind == canon.Null || kind == canon.String && len(v.Raw()) == 2 ||
-			(kind == canon.Array || kind == canon.Object) && !v.Filled()
-	}
-	return value == nil
-}
-
-// allNull reports whether the expression put nothing but nulls together.
-func (m *machine) allNull(value any) bool {
-	switch v := value.(type) {
-	case []any:
-		for _, element := range v {
-			if !m.allNull(element) {
-				return false
-			}
-		}
-		// A projection drops nulls, so items[*].typo is an empty list.
-		return len(v) > 0 || v != nil && m.absent
-	case map[string]any:
-		for _, member := range v {
-			if !m.allNull(member) {
-				return false
-			}
-		}
-		return len(v) > 0
-	}
-	return value == nil
 }

@@ -38,6 +38,7 @@ func (m *machine) rewrite(n node, inCondition bool) (node, error) {
 		return then(m.through(m.list, current), n), nil
 	case nodeProjection:
 		kids[0] = m.through(m.list, kids[0])
+		return m.markHollow(n), nil
 	case nodeValueProjection:
 		n.nodeType, kids[0] = nodeProjection, m.through(m.sortedValues, kids[0])
 	case nodeFilter, nodeFlatten:
@@ -46,7 +47,7 @@ func (m *machine) rewrite(n node, inCondition bool) (node, error) {
 		if kids[0] = current; n.nodeType == nodeFlatten {
 			open = m.listOfLists
 		}
-		return then(m.through(open, left), n), nil
+		return m.markHollow(then(m.through(open, left), n)), nil
 	case nodeComparator:
 		if operator := fmt.Sprint(n.value); operator == "tEQ" || operator == "tNE" {
 			return m.call(func(args []any) (any, error) {
@@ -171,11 +172,25 @@ func (m *machine) through(f func(any) (any, error), n node) node {
 
 func then(first, second node) node { return node{nodeSubexpression, nil, []node{first, second}} }
 
+// markHollow returns a node that marks the result of a projection if absent names left it empty.
+func (m *machine) markHollow(projection node) node {
+	if m.purpose == Search {
+		return projection
+	}
+	before := m.call(func([]any) (any, error) { return m.absences, nil })
+	return m.call(func(args []any) (any, error) {
+		if list, ok := args[1].([]any); ok && len(list) == 0 && args[0] != m.absences {
+			return newHollow(), nil
+		}
+		return args[1], nil
+	}, before, projection)
+}
+
 // part returns a node that notes when the i-th written part of a key is empty.
 func (m *machine) part(n, written node, i int) node {
 	label := fmt.Sprintf("part %d (%s)", i+1, describe(written))
 	return m.through(func(value any) (any, error) {
-		if IsEmpty(value) && !slices.Contains(m.emptyParts, label) {
+		if (IsEmpty(value) || m.madeOfNothing(value)) && !slices.Contains(m.emptyParts, label) {
 			m.emptyParts = append(m.emptyParts, label)
 		}
 		return value, nil

@@ -28,7 +28,7 @@ func (m *machine) valueOf(n canon.Node) (any, error) {
 	case canon.True, canon.False:
 		return kind == canon.True, nil
 	case canon.Array:
-		return []any(nil), nil // Nil tells it from a projection that found nothing.
+		return []any{}, nil
 	case canon.Object:
 		return map[string]any(nil), nil
 	default:
@@ -76,7 +76,9 @@ func (m *machine) field(name string, inCondition bool, read reader) func(any) (a
 		} else if object, ok := value.(map[string]any); ok {
 			member, found, err = m.lookupBuilt(object, name)
 		}
-		m.absent = m.absent || !found && !inCondition
+		if !found && !inCondition {
+			m.absences++
+		}
 		return member, err
 	}
 }
