@@ -91,13 +91,14 @@ func (l *layout) validate() error {
 		{"KeyAttr", l.KeyAttr}, {"SortKeyAttr", l.SortKeyAttr}, {"StatusAttr", l.StatusAttr}, {"ExpiryAttr", l.ExpiryAttr},
 		{"LeaseAttr", l.LeaseAttr}, {"FingerprintAttr", l.FingerprintAttr}, {"DataAttr", l.DataAttr},
 	} {
+		field := "Options." + attr.field
 		if len(attr.name) > maxNameBytes {
-			return fmt.Errorf("Options.%s is longer than %d bytes", attr.field, maxNameBytes)
+			return fmt.Errorf("%s is longer than %d bytes", field, maxNameBytes)
 		}
 		if other, taken := usedBy[attr.name]; taken {
-			return fmt.Errorf("Options.%s is %q, which %s uses", attr.field, attr.name, other)
+			return fmt.Errorf("%s is %q, which %s uses", field, attr.name, other)
 		}
-		usedBy[attr.name] = "Options." + attr.field
+		usedBy[attr.name] = field
 	}
 	return nil
 }

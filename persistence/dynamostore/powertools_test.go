@@ -135,5 +135,5 @@ func TestTypeScriptSetsAndLargeNumbersReadExactly(t *testing.T) {
 	answer(db, ok(`{"Item":{"status":{"S":"COMPLETED"},"expiration":{"N":"1"},"data":{"L":[
 		{"N":"9007199254740993"},{"SS":["<a>"]},{"NS":["1.5"]},{"B":"AQ=="},{"L":[]},{"M":{}}]}}}`))
 	got := get(t, view(t, dynamostore.New(db.Client, db.Table, nil), persistence.PowertoolsTypeScript))
-	assert.Equal(t, `[9007199254740993,["<a>"],[1.5],"AQ==",[],{}]`, string(got.Data)) //nolint:testifylint // JSONEq would round the number.
+	assert.Equal(t, `[9007199254740993,["<a>"],[1.5],"AQ==",[],{}]`, string(got.Data))
 }
