@@ -33,18 +33,18 @@ const functionName = "fn"
 
 type servers struct{ dynamoDB, peer string }
 
-// shared starts dynalite and peer.js once. They end with the test binary.
+// shared starts dynalite and peer.mjs once. They end with the test binary.
 var shared = sync.OnceValues(func() (servers, error) {
 	ctx := context.Background()
-	if _, err := os.Stat("node_modules/@aws-lambda-powertools/idempotency"); err != nil {
-		return servers{}, fmt.Errorf("%w: Powertools (run `npm ci` in e2e/powertools)", rig.ErrMissingTool)
+	if _, err := os.Stat("../node_modules/@aws-lambda-powertools/idempotency"); err != nil {
+		return servers{}, fmt.Errorf("%w: Powertools (run `npm ci` in e2e)", rig.ErrMissingTool)
 	}
 	dynalite, err := rig.StartDynalite(ctx)
 	if err != nil {
 		return servers{}, err
 	}
 	dynamoDB := rig.StartProxy(dynalite.URL, &rig.ProxyOptions{RefusedItems: true}).URL
-	cmd := exec.Command("node", "peer.js")
+	cmd := exec.Command("node", "peer.mjs")
 	cmd.Env = append(rig.Env(dynamoDB), "AWS_LAMBDA_FUNCTION_NAME="+functionName)
 	peer, err := rig.StartProcess(cmd)
 	if err != nil {
