@@ -1,0 +1,26 @@
+// Package idempotencytest shows whether a handler's effects happen once, without
+// AWS and without waiting for a lease. It works inside testing/synctest too.
+//
+// [CrashAtEveryStep] is the usual entry. A [Store] alone sets up one chosen
+// fault, and [LambdaContext] stands in for the runtime.
+package idempotencytest
+
+import (
+	"context"
+	"crypto/rand"
+	"time"
+
+	"github.com/aws/aws-lambda-go/lambdacontext"
+)
+
+// LambdaContext returns a context like that of an invocation: it has a deadline
+// and a lambdacontext.LambdaContext with a new request ID. The other fields,
+// such as TenantID, are the parent's if it has them.
+func LambdaContext(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	invocation := lambdacontext.LambdaContext{InvokedFunctionArn: "arn:aws:lambda:us-east-1:123456789012:function:test"}
+	if inherited, ok := lambdacontext.FromContext(parent); ok {
+		invocation = *inherited
+	}
+	invocation.AwsRequestID = rand.Text()
+	return context.WithTimeout(lambdacontext.NewContext(parent, &invocation), timeout)
+}

@@ -1,0 +1,83 @@
+package idempotencytest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// maxDeliveries is how often an event is delivered before the trial gives up.
+const maxDeliveries = 10
+
+// Trial is a handler with its fakes, fresh for one crash.
+type Trial struct {
+	// Deliver hands the event to the handler. It returns nil if the answer is one
+	// that the sender would accept, such as an expected decline. After an error
+	// the event is delivered again. Required.
+	Deliver func(context.Context) error
+
+	// Check returns an error unless each effect happened once. Required.
+	Check func() error
+}
+
+// CrashAtEveryStep runs one trial without a crash, and then one for a crash
+// before and after each step. Each gets a new store, and delivers the event until
+// it is accepted and then once more, as a duplicate. The error has a line for
+// each crash after which the event was never accepted or Check failed.
+func CrashAtEveryStep(ctx context.Context, setUp func(*Store) Trial) error {
+	store := NewStore()
+	steps, err := setUp(store).run(ctx, store)
+	if err != nil {
+		return fmt.Errorf("without a crash: %w", err)
+	}
+	if steps == 0 {
+		return errors.New("idempotencytest: the handler took no step; build it on the store that setUp is given")
+	}
+
+	var failures []error
+	for step := 1; step <= steps && ctx.Err() == nil; step++ {
+		for _, crash := range []Fault{CrashBefore, CrashAfter} {
+			store := NewStore()
+			trial := setUp(store)
+			before := len(store.Steps())
+			store.Inject(before+step, crash)
+			if _, err := trial.run(ctx, store); err != nil {
+				failures = append(failures, fmt.Errorf("%s step %d%s: %w", crash, step, store.label(before+step), err))
+			}
+		}
+	}
+	return errors.Join(append(failures, ctx.Err())...)
+}
+
+// run returns how many steps it took until the event was first accepted.
+func (t Trial) run(ctx context.Context, store *Store) (steps int, err error) {
+	if t.Deliver == nil || t.Check == nil {
+		return 0, errors.New("idempotencytest: a Trial needs Deliver and Check")
+	}
+	before := len(store.Steps())
+	if err := t.deliverUntilAccepted(ctx, store); err != nil {
+		return 0, err
+	}
+	steps = len(store.Steps()) - before
+	if err := t.deliverUntilAccepted(ctx, store); err != nil {
+		return 0, fmt.Errorf("the duplicate was %w", err)
+	}
+	return steps, t.Check()
+}
+
+func (t Trial) deliverUntilAccepted(ctx context.Context, store *Store) (err error) {
+	for range maxDeliveries {
+		if err = store.Deliver(ctx, t.Deliver); err == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("not accepted in %d deliveries: %w", maxDeliveries, err)
+}
+
+// label names a step, if this trial reached it: concurrent handlers vary.
+func (s *Store) label(step int) string {
+	if steps := s.Steps(); step <= len(steps) {
+		return " (" + steps[step-1] + ")"
+	}
+	return ""
+}

@@ -1,0 +1,152 @@
+package phases_test
+
+import (
+	"context"
+	"encoding/hex"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/port"
+)
+
+// withProgress runs an attempt that works on the saved state and then fails.
+func (s *shop) withProgress(use func(context.Context, port.Progress) error) {
+	_, err := s.wrap(func(ctx context.Context, _ string) (string, error) {
+		progress, _ := port.ProgressFrom(ctx)
+		require.NoError(s.t, use(ctx, progress))
+		return "", errDown
+	}).Call(s.t.Context(), "order")
+	require.ErrorIs(s.t, err, errDown)
+}
+
+func (s *shop) savedState() string {
+	var state []byte
+	s.withProgress(func(ctx context.Context, p port.Progress) (err error) { state, err = p.Saved(ctx); return err })
+	return string(state)
+}
+
+func (s *shop) plantState(state string) {
+	s.withProgress(func(ctx context.Context, p port.Progress) error { return p.Save(ctx, []byte(state), nil) })
+}
+
+// A change here strands every payment that is under way during an upgrade.
+func TestTheSavedStateIsPinned(t *testing.T) {
+	const request = `{"phases":1,"name":"charge","request":"pay order"`
+	for state, test := range map[string]struct {
+		refusal error
+		leave   func(*shop)
+		resumes []string
+	}{
+		request + `}`:                           {nil, (*shop).loseTheAnswer, []string{"reconcile", "call", "finish"}},
+		request + `,"reply":{"answer":"ch_1"}}`: {nil, (*shop).failFinishOnce, []string{"finish"}},
+		request + `,"reply":{"answer":"ch_1","failure":{"type":"bankError","message":"bank: declined",` +
+			`"wraps":[{"type":"errorString","message":"declined"}]}}}`: {&bankError{errDeclined}, (*shop).failFinishOnce, []string{"finish"}},
+	} {
+		writer, reader := newShop(t), newShop(t)
+		writer.refusal = test.refusal
+		test.leave(writer)
+		assert.Equal(t, state, writer.savedState())
+
+		reader.plantState(state)
+		assert.ErrorIs(t, reader.payErr(), test.refusal)
+		assert.Equal(t, test.resumes, reader.ran)
+	}
+}
+
+func TestTheDownstreamKeyIsLabelledWithTheName(t *testing.T) {
+	s := newShop(t)
+	s.call = func(ctx context.Context, key, _ string) (string, error) {
+		assert.Equal(t, idempotency.AttemptFrom(ctx).DownstreamKey("charge"), key)
+		return "", errDown
+	}
+	assert.ErrorIs(t, s.payErr(), errDown)
+}
+
+func TestStateThatCannotBeReadRunsNothingAndIsKept(t *testing.T) {
+	for state, want := range map[string]string{
+		`secret`:       "damaged",
+		`{"a":1}`:      "damaged",
+		`{"phases":2}`: "a later release",
+		`{"phases":1,"name":"refund","request":"secret"}`:                 `"refund" has unfinished work`,
+		`{"phases":1,"name":"charge"}`:                                    "saved request",
+		`{"phases":1,"name":"charge","request":{"a":"secret"}}`:           "no longer fits its type",
+		`{"phases":1,"name":"charge","request":"","reply":{"answer":[]}}`: "saved answer",
+	} {
+		s := newShop(t)
+		s.plantState(state)
+		err := s.payErr()
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "secret")
+		assert.Empty(t, s.ran, state)
+		assert.Equal(t, state, s.savedState())
+	}
+}
+
+// codec hides the state, and binds it to its key.
+type codec struct {
+	encode func([]byte) ([]byte, error)
+	err    error // of Decode
+}
+
+func (c codec) Encode(_ context.Context, key string, state []byte) ([]byte, error) {
+	if c.encode != nil {
+		return c.encode(state)
+	}
+	return hex.AppendEncode([]byte(key), state), nil
+}
+
+func (c codec) Decode(_ context.Context, key string, data []byte) ([]byte, error) {
+	state, _ := hex.DecodeString(strings.TrimPrefix(string(data), key))
+	return state, c.err
+}
+
+func TestACodecCoversTheRequestTheAnswerAndTheFailure(t *testing.T) {
+	s := newShop(t)
+	s.config.Codec, s.refusal = codec{}, errDeclined
+	s.failFinishOnce()
+	assert.Regexp(t, `^shop#[0-9a-f]+$`, s.savedState())
+
+	for want, wrong := range map[string]idempotency.Codec[[]byte]{
+		"another Config.Codec": nil, "cannot decode": codec{err: idempotency.Final(errDown)},
+	} {
+		s.config.Codec = wrong
+		assert.ErrorContains(t, s.payErr(), want)
+		assert.Empty(t, s.ran)
+	}
+
+	s.config.Codec = codec{}
+	assert.ErrorIs(t, s.payErr(), errDeclined)
+	assert.Equal(t, declinedOnce, s.summary())
+}
+
+func TestARequestThatCannotBeSavedIsNotSent(t *testing.T) {
+	for want, encode := range map[string]func([]byte) ([]byte, error){
+		"cannot encode the state: down": func([]byte) ([]byte, error) { return nil, errDown },
+		"no bytes":                      func([]byte) ([]byte, error) { return nil, nil },
+		"do not fit":                    func([]byte) ([]byte, error) { return make([]byte, 33<<20), nil },
+	} {
+		s := newShop(t)
+		s.config.Codec = codec{encode: encode}
+		assert.ErrorContains(t, s.payErr(), want)
+		assert.Equal(t, "0 charged []", s.summary())
+	}
+}
+
+func TestAnAnswerThatCannotBeSavedComesFromReconcile(t *testing.T) {
+	s := newShop(t)
+	s.config.Codec = codec{encode: func(state []byte) ([]byte, error) {
+		if strings.Contains(string(state), "reply") {
+			return nil, errDown
+		}
+		return hex.AppendEncode(nil, state), nil
+	}}
+	s.failFinishOnce()
+
+	require.NoError(t, s.payErr())
+	assert.Equal(t, []string{"reconcile", "finish"}, s.ran)
+	assert.Equal(t, paidOnce, s.summary())
+}
