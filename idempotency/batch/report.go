@@ -69,7 +69,7 @@ func (e *FailedError) Unwrap() []error {
 }
 
 // cause leaves it to fmt to survive an Error method that panics, as a typed nil's may.
-func cause(err error) string { return fmt.Sprintf("%.*v", maxCause, err) }
+func cause(err error) string { return fmt.Sprintf("%.*s", maxCause, fmt.Sprint(err)) }
 
 // partialResponse has the same form for all three sources. A stream is delivered
 // again from one record on, so only the lowest sequence number is named.

@@ -1,0 +1,60 @@
+package batch_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/aws/aws-lambda-go/events"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/idempotency/batch"
+)
+
+func TestSNSBodyOpensTheEnvelope(t *testing.T) {
+	got, err := batch.SNSBody[order](withBody("a", `{"Type": "Notification", "Message": "{\"id\": \"k\", \"amount\": 3}"}`))
+	require.NoError(t, err)
+	assert.Equal(t, order{"k", 3}, got)
+
+	for body, why := range map[string]string{
+		`{"id": "k"}`: "use batch.SQSBody",
+		`{"Type": "SubscriptionConfirmation", "Message": "{}"}`: "not an SNS notification",
+		`{"Type": "Notification", "Message": "hello"}`:          "decoding the SNS message",
+		`{"Type": "Notification", "Message": "null"}`:           "the SNS message is null",
+	} {
+		_, err := batch.SNSBody[order](withBody("a", body))
+		assert.ErrorContains(t, err, why)
+	}
+}
+
+func TestKinesisDataIsDecodedAndKeyedThroughBase64(t *testing.T) {
+	config := defaults()
+	config.KeyPath = "powertools_json(powertools_base64(kinesis.data)).id"
+	var seen []order
+	handler, err := batch.WrapNoResult(batch.KinesisData[order], func(ctx context.Context, o order) error {
+		seen = append(seen, o)
+		record, ok := batch.RecordFrom[events.KinesisEventRecord](ctx)
+		assert.True(t, ok)
+		assert.Equal(t, "1", record.Kinesis.SequenceNumber)
+		_, ok = batch.RecordFrom[events.SQSMessage](ctx)
+		assert.False(t, ok)
+		return nil
+	}, config)
+	require.NoError(t, err)
+	first, resent := shardRecord("p", "1"), shardRecord("q", "2")
+	first.Kinesis.Data, resent.Kinesis.Data = []byte(`{"id": "k", "amount": 3}`), []byte(`{"amount":3,"id":"k"}`)
+
+	assert.Equal(t, []string{"3"}, failuresOf(t.Context(), t, handler, event(first, resent, shardRecord("p", "3"))))
+	assert.Equal(t, []order{{"k", 3}}, seen)
+
+	_, ok := batch.RecordFrom[events.KinesisEventRecord](t.Context())
+	assert.False(t, ok)
+}
+
+func TestADecoderThatPanicsFailsOnlyItsMessage(t *testing.T) {
+	handler, err := batch.WrapNoResult(func(m events.SQSMessage) (byte, error) { return m.Body[0], nil },
+		func(context.Context, byte) error { return nil }, defaults())
+	require.NoError(t, err)
+
+	assert.Equal(t, []string{"a", "c"}, failuresOf(t.Context(), t, handler, event(withBody("a", ""), plain("b"), withBody("c", ""))))
+}

@@ -1,0 +1,258 @@
+package batch_test
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-lambda-go/events"
+	"github.com/aws/aws-lambda-go/lambdacontext"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+func TestRoundTripsOfWaiting(t *testing.T) {
+	for name, tc := range map[string]struct {
+		messages           []events.SQSMessage
+		concurrency, trips int
+	}{
+		"all at once":         {plains(numbered(10)...), 10, 2},
+		"one at a time":       {plains(numbered(10)...), 0, 11},
+		"one FIFO group":      {fifo(plains(numbered(10)...)...), 10, 11},
+		"two FIFO groups":     {fifo(plains("a1", "a2", "a3", "b1", "b2", "b3")...), 2, 4},
+		"ten waves of ten":    {plains(numbered(100)...), 10, 11},
+		"copies take no seat": {[]events.SQSMessage{keyed("a", "k"), keyed("b", "k"), keyed("c", "k"), plain("d")}, 2, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(t *testing.T, r *rig) {
+				r.config.Concurrency = tc.concurrency
+				start := time.Now()
+
+				assert.Empty(t, r.deliver(tc.messages...))
+
+				assert.EqualValues(t, tc.trips, time.Since(start)/trip)
+				assert.EqualValues(t, 2*len(r.runs), r.store.requests.Load())
+			})
+		})
+	}
+}
+
+func TestAFailureStopsItsGroupAndTheOthersGoOn(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		r.when("a2", fail)
+
+		assert.Equal(t, []string{"a2", "a3", "a4"}, r.deliver(fifo(plains("a1", "b1", "a2", "a3", "b2", "a4", "c1")...)...))
+
+		assert.Equal(t, []string{"a1", "b1", "a2", "b2", "c1"}, r.runs)
+		assert.EqualValues(t, 10, r.store.requests.Load(), "the stopped ones are never claimed")
+		assert.Equal(t, idempotency.OutcomeNotStarted, r.outcomes["a4"])
+		assert.Contains(t, r.logged("a3"), "it must follow a2, which failed")
+	})
+}
+
+func TestGroupsOnAStandardQueueAreNotOrdered(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		messages := fifo(plains("a1", "a2")...)
+		messages[0].EventSourceARN, messages[1].EventSourceARN = queueARN, queueARN
+		r.when("a1", fail)
+
+		assert.Equal(t, []string{"a1"}, r.deliver(messages...))
+	})
+}
+
+func TestAFunctionStartsOnlyOnceTheLastResultIsStored(t *testing.T) {
+	for concurrency, messages := range map[int][]events.SQSMessage{1: plains("a1", "a2"), 10: fifo(plains("a1", "a2")...)} {
+		play(t, func(t *testing.T, r *rig) {
+			r.config.Concurrency = concurrency
+			r.store.before = func(record persistence.Record) error {
+				if record.Status == persistence.Completed {
+					time.Sleep(time.Second)
+				}
+				return nil
+			}
+			start := time.Now()
+			r.when("a2", func(context.Context) error {
+				assert.Equal(t, 2*trip+time.Second, time.Since(start))
+				return nil
+			})
+
+			assert.Empty(t, r.deliver(messages...))
+			assert.Len(t, r.runs, 2)
+		})
+	}
+}
+
+func TestAGroupStopsAtAFailedWriteAndGivesTheNextClaimBack(t *testing.T) {
+	for name, spoil := range map[string]func(context.Context, *rig) error{
+		"an attached write": func(ctx context.Context, _ *rig) error { return idempotency.Attach(ctx, false) },
+		"a lost lease": func(ctx context.Context, r *rig) error {
+			ours, err := r.store.Get(ctx, idempotency.AttemptFrom(ctx).Key)
+			require.NoError(r.t, err)
+			theirs := *ours
+			theirs.Owner, theirs.Revision = "successor", "next"
+			return r.store.Store.Put(ctx, theirs, persistence.Condition{Seen: ours})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(t *testing.T, r *rig) {
+				r.config.Concurrency, r.config.HoldAbandoned = 10, true
+				r.when("a1", func(ctx context.Context) error { return spoil(ctx, r) })
+
+				assert.Equal(t, []string{"a1", "a2", "a3"}, r.deliver(fifo(plains("a1", "a2", "a3", "b1")...)...))
+				assert.ElementsMatch(t, []string{"a1", "b1"}, r.runs)
+
+				var attempt idempotency.Attempt
+				r.when("a2", func(ctx context.Context) error { attempt = idempotency.AttemptFrom(ctx); return nil })
+				assert.Empty(t, r.deliver(plain("a2")))
+				assert.Equal(t, 1, attempt.Number)
+			})
+		})
+	}
+}
+
+func TestFinishedWorkBehindAFailedWriteIsNeitherAcknowledgedNorPassed(t *testing.T) {
+	for name, codec := range map[string]idempotency.Codec[string]{"replayed": nil, "result lost": forgetful{}} {
+		t.Run(name, func(t *testing.T) {
+			play(t, func(t *testing.T, r *rig) {
+				r.config.Concurrency, r.hooks.Codec = 10, codec
+				heard := r.listen()
+				r.deliver(plain("a2"))
+				r.when("a1", func(ctx context.Context) error { return idempotency.Attach(ctx, false) })
+
+				assert.Equal(t, []string{"a1", "a2", "a3"}, r.deliver(fifo(plains("a1", "a2", "a3")...)...))
+				assert.Empty(t, heard)
+			})
+		})
+	}
+}
+
+func TestACopyRunsWhenTheFirstWasStoppedByItsGroup(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		r.when("a1", func(ctx context.Context) error { return idempotency.Attach(ctx, false) })
+
+		assert.Equal(t, []string{"a1", "a2"}, r.deliver(fifo(plain("a1"), keyed("a2", "k"), keyed("b1", "k"))...))
+		assert.Equal(t, []string{"a1", "b1"}, r.runs)
+	})
+}
+
+func TestKeysCrossedBetweenGroupsDoNotDeadlock(t *testing.T) {
+	for _, concurrency := range []int{1, 2} {
+		play(t, func(t *testing.T, r *rig) {
+			r.config.Concurrency = concurrency
+
+			assert.Empty(t, r.deliver(fifo(keyed("a1", "x"), keyed("b1", "y"), keyed("a2", "y"), keyed("b2", "x"))...))
+			assert.ElementsMatch(t, []string{"a1", "b1"}, r.runs)
+		})
+	}
+}
+
+func TestNoMessageStartsNearTheDeadline(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		ctx, cancel := context.WithTimeout(lambdacontext.NewContext(r.ctx, new(lambdacontext.LambdaContext)), 10*time.Second)
+		defer cancel()
+		r.act = func(context.Context, order) error { time.Sleep(3100 * time.Millisecond); return nil }
+
+		assert.Equal(t, []string{"m3", "m4"}, failuresOf(ctx, t, r.handler(), event(plains(numbered(5)...)...)))
+
+		assert.NoError(t, ctx.Err(), "the answer is in time")
+		assert.Equal(t, numbered(3), r.runs)
+		assert.EqualValues(t, 6, r.store.requests.Load())
+		assert.Contains(t, r.logged("m4"), "no time was left")
+		assert.Equal(t, idempotency.OutcomeNotStarted, r.outcomes["m4"])
+	})
+}
+
+func TestNothingStartsWithNoTimeLeft(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		ctx, cancel := context.WithTimeout(r.ctx, 0)
+		defer cancel()
+
+		assert.Equal(t, []string{"a", "b"}, failuresOf(ctx, t, r.handler(), event(plains("a", "b")...)))
+		assert.Zero(t, r.store.requests.Load())
+	})
+}
+
+func TestGoroutinesAreBoundedByConcurrency(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		r.config.Concurrency = 8
+		before := runtime.NumGoroutine()
+		r.act = func(context.Context, order) error {
+			// The count lags behind goroutines that are ending.
+			assert.Less(t, runtime.NumGoroutine()-before, 20*r.config.Concurrency)
+			return nil
+		}
+
+		assert.Empty(t, r.deliver(plains(numbered(10_000)...)...))
+		assert.Len(t, r.runs, 10_000)
+	})
+}
+
+func TestAnyBatchKeepsOrderAndAcknowledgesOnlyFinishedWork(t *testing.T) {
+	type plan struct {
+		Group, Key, Work int
+		Fate             string
+	}
+	plans := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) plan {
+		return plan{
+			rapid.IntRange(0, 3).Draw(t, "group"), rapid.IntRange(0, 12).Draw(t, "key"), rapid.IntRange(0, 4).Draw(t, "work"),
+			rapid.SampledFrom([]string{"", "", "", "", "", "error", "panic", "write"}).Draw(t, "fate"),
+		}
+	}), 1, 24)
+
+	rapid.Check(t, func(t *rapid.T) {
+		drawn, concurrency := plans.Draw(t, "plans"), rapid.IntRange(1, 5).Draw(t, "concurrency")
+		rapid.SyncTest(t, func(t *rapid.T) {
+			r := newRig(t.Context(), t)
+			r.config.Concurrency = concurrency
+			var ids []string
+			var messages []events.SQSMessage
+			for i, p := range drawn {
+				ids = append(ids, fmt.Sprintf("%c%d", 'a'+p.Group, i))
+				messages = append(messages, keyed(ids[i], fmt.Sprint(p.Key)))
+			}
+			var running atomic.Int32
+			began, ended := make([]time.Time, len(drawn)), make([]time.Time, len(drawn))
+			r.act = func(ctx context.Context, _ order) error {
+				i := slices.Index(ids, idOf(ctx))
+				assert.LessOrEqual(t, int(running.Add(1)), concurrency)
+				defer running.Add(-1)
+				began[i] = time.Now()
+				time.Sleep(time.Duration(drawn[i].Work) * trip / 2)
+				ended[i] = time.Now().Add(trip)
+				switch drawn[i].Fate {
+				case "error":
+					return errBoom
+				case "panic":
+					panic("oops")
+				}
+				return idempotency.Attach(ctx, drawn[i].Fate != "write")
+			}
+
+			failed := r.deliver(fifo(messages...)...)
+
+			// One message at a time, in the order of the batch, decides the same.
+			var wantFailed, wantRuns []string
+			stopped, fates, free := map[int]bool{}, map[int]string{}, map[int]time.Time{}
+			for i, p := range drawn {
+				if _, decided := fates[p.Key]; !decided && !stopped[p.Group] {
+					fates[p.Key], wantRuns = p.Fate, append(wantRuns, ids[i])
+					assert.False(t, began[i].Before(free[p.Group]), "%s overtook its group", ids[i])
+					free[p.Group] = ended[i]
+				}
+				if stopped[p.Group] || fates[p.Key] != "" {
+					stopped[p.Group], wantFailed = true, append(wantFailed, ids[i])
+				}
+			}
+			assert.Equal(t, wantFailed, failed)
+			assert.ElementsMatch(t, wantRuns, r.runs)
+		})
+	})
+}
