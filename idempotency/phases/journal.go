@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/lambdaonce/lambdaonce/internal/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/port"
@@ -19,12 +20,24 @@ type state struct {
 	Version int             `json:"phases"`
 	Name    string          `json:"name"`
 	Request json.RawMessage `json:"request"`
-	Reply   *savedReply     `json:"reply,omitempty"`
+	Reply   *savedReply     `json:"reply"`
 }
 
 type savedReply struct {
 	Answer  json.RawMessage `json:"answer"`
 	Failure *result.Failure `json:"failure,omitempty"`
+}
+
+// marshal splices the request in, since an encoder would check all of it again.
+func (s state) marshal() ([]byte, error) {
+	name, err := jsonio.Encode(s.Name)
+	head, tail := fmt.Appendf(nil, `{"phases":%d,"name":%s,"request":`, s.Version, name), []byte("}")
+	if err == nil && s.Reply != nil {
+		var reply []byte
+		reply, err = jsonio.Encode(s.Reply)
+		tail = slices.Concat([]byte(`,"reply":`), reply, tail)
+	}
+	return slices.Concat(head, s.Request, tail), err
 }
 
 // journal keeps one attempt's state in its record.
@@ -80,7 +93,7 @@ func (j *journal) saveReply(ctx context.Context, reply savedReply) error {
 const codecRule = "a codec cannot end a key"
 
 func (j *journal) encode(ctx context.Context) ([]byte, error) {
-	data, err := jsonio.Encode(j.state)
+	data, err := j.state.marshal()
 	if err != nil || j.Codec == nil {
 		return data, err
 	}

@@ -23,99 +23,90 @@ func (f *function[In, Request, Answer, Out, W]) run(ctx context.Context, in In) 
 	}
 	journal := &journal{Config: f.Config, progress: progress, key: idempotency.AttemptFrom(ctx).Key}
 	resumed, err := journal.load(ctx)
-	if err == nil && !resumed {
-		err = f.runPrepare(ctx, journal, in)
-	}
 	if err != nil {
 		return out, err
 	}
 
-	ended, err := f.obtainReply(ctx, journal, resumed)
+	var ended reply[Answer]
+	if resumed {
+		ended, err = f.resume(ctx, journal)
+	} else {
+		ended, err = f.begin(ctx, journal, in)
+	}
 	if err != nil {
 		return out, err
 	}
 	return f.runFinish(ctx, journal, ended)
 }
 
-func (f *function[In, Request, Answer, Out, W]) runPrepare(ctx context.Context, journal *journal, in In) error {
+// begin runs Prepare and, once its writes and its request are committed, Call.
+func (f *function[In, Request, Answer, Out, W]) begin(ctx context.Context, journal *journal, in In) (none reply[Answer], err error) {
 	tx := new(Tx[W])
 	request, err := f.prepare(ctx, tx, in)
 	writes := tx.close()
 	if err != nil {
-		return err
+		return none, err
 	}
-	encoded, _, err := roundTrip(request)
+	encoded, request, err := roundTrip(request)
 	if err != nil {
-		return fmt.Errorf("phases: the request cannot be saved: %w", err)
+		return none, fmt.Errorf("phases: the request cannot be saved: %w", err)
 	}
-	return journal.saveRequest(ctx, encoded, writes)
+	if err := journal.saveRequest(ctx, encoded, writes); err != nil {
+		return none, err
+	}
+	return f.runCall(ctx, journal, request)
 }
 
-// obtainReply takes the reply from the first that has it: the saved state,
-// Reconcile, Call.
-func (f *function[In, Request, Answer, Out, W]) obtainReply(ctx context.Context, journal *journal, resumed bool) (ended reply[Answer], err error) {
+// resume takes the reply from the first that has it: the saved state, Reconcile, Call.
+func (f *function[In, Request, Answer, Out, W]) resume(ctx context.Context, journal *journal) (none reply[Answer], err error) {
 	if saved := journal.state.Reply; saved != nil {
 		answer, err := readSaved[Answer](journal, "answer", saved.Answer)
 		return reply[Answer]{answer, saved.Failure}, err
 	}
-	key := idempotency.AttemptFrom(ctx).DownstreamKey(f.Name)
-	found := NothingHappened[Answer]()
-	if resumed {
-		if found, err = f.runReconcile(ctx, journal, key); err != nil {
-			return ended, err
-		}
+	request, err := f.request(journal)
+	if err != nil {
+		return none, err
 	}
-	if found.verdict == nothingHappened {
-		if found, err = f.runCall(ctx, journal, key); err != nil {
-			return ended, err
-		}
+	switch found, err := f.reconcile(ctx, f.downstreamKey(ctx), request); {
+	case err != nil:
+		return none, neverFinal(err, "Reconcile reports a refusal with Declined")
+	case found.verdict == cannotTell:
+		return none, ErrUnresolved
+	case found.verdict == happened:
+		return keep(ctx, journal, found.answer, found.refusal)
 	}
+	if request, err = f.request(journal); err != nil {
+		return none, err
+	}
+	return f.runCall(ctx, journal, request)
+}
 
-	ended.answer = found.answer
-	if found.refusal != nil {
-		if ended.failure = storedForm(idempotency.Final(found.refusal)); ended.failure == nil {
+func (f *function[In, Request, Answer, Out, W]) runCall(ctx context.Context, journal *journal, request Request) (none reply[Answer], err error) {
+	if ctx.Err() != nil { // The lease may be gone, and a successor at work.
+		return none, fmt.Errorf("phases: Call did not start: %w", context.Cause(ctx))
+	}
+	answer, err := f.call(ctx, f.downstreamKey(ctx), request)
+	if Retryable(err) {
+		return none, err
+	}
+	return keep(ctx, journal, answer, err)
+}
+
+// keep saves how the call ended, and returns it as a retry would read it.
+func keep[Answer any](ctx context.Context, journal *journal, answer Answer, refusal error) (reply[Answer], error) {
+	ended := reply[Answer]{answer: answer}
+	if refusal != nil {
+		if ended.failure = storedForm(idempotency.Final(refusal)); ended.failure == nil {
 			return ended, errors.New("phases: the call's failure cannot be saved")
 		}
 	}
 	// An answer that cannot be saved must not hold up Finish: the call has had its
 	// effect, and a retry would get the answer from Reconcile.
-	if encoded, answer, err := roundTrip(ended.answer); err == nil {
+	if encoded, answer, err := roundTrip(answer); err == nil {
 		ended.answer = answer
 		_ = journal.saveReply(ctx, savedReply{Answer: encoded, Failure: ended.failure})
 	}
 	return ended, nil
-}
-
-func (f *function[In, Request, Answer, Out, W]) runReconcile(ctx context.Context, journal *journal, key string) (found Finding[Answer], err error) {
-	request, err := f.request(journal)
-	if err != nil {
-		return found, err
-	}
-	if found, err = f.reconcile(ctx, key, request); err != nil {
-		return found, neverFinal(err, "Reconcile reports a refusal with Declined")
-	}
-	if found.verdict == cannotTell {
-		return found, ErrUnresolved
-	}
-	return found, nil
-}
-
-func (f *function[In, Request, Answer, Out, W]) runCall(ctx context.Context, journal *journal, key string) (found Finding[Answer], err error) {
-	request, err := f.request(journal)
-	if err != nil {
-		return found, err
-	}
-	if ctx.Err() != nil { // The lease may be gone, and a successor at work.
-		return found, fmt.Errorf("phases: Call did not start: %w", context.Cause(ctx))
-	}
-	switch answer, err := f.call(ctx, key, request); {
-	case err == nil:
-		return Happened(answer), nil
-	case isFinal(err):
-		return Declined(answer, err), nil
-	default:
-		return found, err
-	}
 }
 
 func (f *function[In, Request, Answer, Out, W]) runFinish(ctx context.Context, journal *journal, ended reply[Answer]) (none Out, err error) {
@@ -144,6 +135,10 @@ func (f *function[In, Request, Answer, Out, W]) runFinish(ctx context.Context, j
 		return none, idempotency.Final(err)
 	}
 	return out, nil
+}
+
+func (c Config) downstreamKey(ctx context.Context) string {
+	return idempotency.AttemptFrom(ctx).DownstreamKey(c.Name)
 }
 
 // request decodes anew for each step, so that none sees another's changes.

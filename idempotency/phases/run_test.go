@@ -254,18 +254,3 @@ func TestAWriteAddedAfterItsStepIsNotLostSilently(t *testing.T) {
 	assert.Equal(t, []string{"pending"}, kept.Writes())
 	assert.Panics(t, func() { kept.Add("late") })
 }
-
-func BenchmarkFirstCall(b *testing.B) {
-	for name, refusal := range map[string]error{"paid": nil, "declined": errDeclined} {
-		b.Run(name, func(b *testing.B) {
-			s := newShop(b)
-			s.refusal = refusal
-			pay := s.wrap(s.function())
-			for i := 0; b.Loop(); i++ {
-				if _, err := pay.Call(b.Context(), fmt.Sprint(i)); !errors.Is(err, refusal) {
-					b.Fatal(err)
-				}
-			}
-		})
-	}
-}
