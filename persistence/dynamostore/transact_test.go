@@ -132,8 +132,15 @@ func TestCheckWritesNamesTheBadWrite(t *testing.T) {
 		return writes
 	}
 	one := item{"id": n("1")}
+	swapBody := func(size int) types.TransactWriteItem {
+		return types.TransactWriteItem{Update: &types.Update{
+			TableName: new("ledger"), Key: one, UpdateExpression: new("SET body = :new"), ConditionExpression: new("body = :old"),
+			ExpressionAttributeValues: item{":old": s(strings.Repeat("x", size)), ":new": s(strings.Repeat("y", size))},
+		}}
+	}
 	server, store := scripted()
 	for want, writes := range map[string][]persistence.Write{
+		"has 410624 bytes":          {swapBody(401 << 10)},
 		"write 0 is a string":       {"SET x"},
 		"write 1 sets 0 of":         {remove("ledger", one), types.TransactWriteItem{}},
 		"sets 2 of":                 {types.TransactWriteItem{Put: &types.Put{}, Delete: &types.Delete{}}},
@@ -154,7 +161,7 @@ func TestCheckWritesNamesTheBadWrite(t *testing.T) {
 	assert.Empty(t, server.bodies)
 
 	for _, writes := range [][]persistence.Write{
-		nil, many(99, 1), many(9, 399<<10), entries("ledger", "charge#1"),
+		nil, many(99, 1), many(9, 399<<10), entries("ledger", "charge#1"), {swapBody(399 << 10)},
 		{remove("ledger", one), remove("audit", one), remove("ledger", item{"id": n("1.0000000000000000000000000000000000001")})},
 	} {
 		assert.NoError(t, store.CheckWrites("charge#1", writes))

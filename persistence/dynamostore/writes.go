@@ -38,6 +38,16 @@ type action struct {
 
 func (a action) String() string { return a.kind + " on " + a.table }
 
+// leastItemSize is how large an item the action needs. Its values count one at a
+// time, since some may be for the condition.
+func (a action) leastItemSize() int {
+	size := itemSize(a.target)
+	for _, value := range a.values {
+		size = max(size, valueSize(value))
+	}
+	return size
+}
+
 func (s *Store) parseWrites(key string, writes []persistence.Write) ([]action, error) {
 	if s.invalid != nil {
 		return nil, s.invalid
@@ -52,11 +62,10 @@ func (s *Store) parseWrites(key string, writes []persistence.Write) ([]action, e
 		if err != nil {
 			return nil, fmt.Errorf("dynamostore: attached write %d %w", i, err)
 		}
-		size := itemSize(a.target)
-		if size > maxItemBytes {
+		if size := a.leastItemSize(); size > maxItemBytes {
 			return nil, fmt.Errorf("dynamostore: attached write %d (%s) has %d bytes, and an item may have %d", i, a, size, maxItemBytes)
 		}
-		actions[i], total = a, total+size+itemSize(a.values)
+		actions[i], total = a, total+itemSize(a.target)+itemSize(a.values)
 	}
 	if total > maxWritesBytes {
 		return nil, fmt.Errorf("dynamostore: the attached writes have %d bytes, and a transaction has room for %d beside the record", total, maxWritesBytes)
