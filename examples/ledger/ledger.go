@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
@@ -40,6 +41,7 @@ type ledger struct {
 
 // open is Prepare. The entry exists before any money moves.
 func (l ledger) open(_ context.Context, tx *tx, p Payment) (Payment, error) {
+	p.Currency = strings.ToUpper(strings.TrimSpace(p.Currency)) // One balance for "eur" and "EUR".
 	if p.Amount <= 0 || p.Card == "" || p.Currency == "" {
 		return p, idempotency.Final(errors.New("a payment needs a positive amount, a card and a currency"))
 	}

@@ -87,3 +87,15 @@ func TestAnIncompletePaymentIsNeitherBookedNorCharged(t *testing.T) {
 	assert.Empty(t, booked(store))
 	assert.Zero(t, fake.Requests())
 }
+
+func TestACurrencyHasOneBalanceHoweverItIsSpelled(t *testing.T) {
+	store := idempotencytest.NewStore()
+	handler, err := newHandler(store, ledger{table: "ledger", provider: serve(t, store, new(provider.Fake))})
+	require.NoError(t, err)
+
+	_, err = handler.Invoke(t.Context(), []byte(`{"userId": "u", "paymentId": "p", "card": "tok_visa", "amount": 5, "currency": "eur "}`))
+
+	require.NoError(t, err)
+	writes := idempotencytest.Committed[types.TransactWriteItem](store)
+	assert.Equal(t, text("balance#EUR"), writes[len(writes)-1].Update.Key["entry"])
+}
