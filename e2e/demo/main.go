@@ -23,6 +23,7 @@ type scene struct {
 func scenes() []scene {
 	return []scene{
 		{"A payment function (examples/payment)", playPayment},
+		{"An SQS consumer (examples/sqs)", playSQS},
 	}
 }
 
