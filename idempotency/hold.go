@@ -124,12 +124,14 @@ func (h *hold) insist(ctx context.Context, revision string, writes []persistence
 // retry repeats a write until the store gives a definite answer or time is up.
 func (c *call) retry(ctx context.Context, write func() error) error {
 	began := time.Now()
+	// Seeded by the clock, so that a run in virtual time can be repeated.
+	jitter := rand.NewPCG(uint64(began.UnixNano()), 0)
 	for interval := firstRetry; ; interval = min(2*interval, lastRetry) {
 		err := write()
 		if err == nil || isRefusal(err) || isWriteError(err) || errors.Is(err, persistence.ErrRejected) {
 			return err
 		}
-		pause := interval/2 + rand.N(interval/2)
+		pause := interval/2 + time.Duration(jitter.Uint64()%uint64(interval/2))
 		if time.Since(began)+pause >= 2*c.StoreTimeout || !sleep(ctx, pause) {
 			return err
 		}
