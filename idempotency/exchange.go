@@ -11,6 +11,10 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/result"
 )
 
+// maxBriefFailure is how many characters are kept of a Final error that cannot be
+// stored whole.
+const maxBriefFailure = 200
+
 // answer is what a call hands back.
 type answer[Out any] struct {
 	out      Out
@@ -86,6 +90,17 @@ func (e *exchange[In, Out]) outcome(ctx context.Context) (outcome result.Outcome
 		e.answer.json = outcome.Data
 	}
 	return outcome, err
+}
+
+// standIn keeps a failure a failure: a lost result would pass for a success.
+func (e *exchange[In, Out]) standIn() result.Outcome {
+	failure := e.answer.failure
+	if failure == nil {
+		return result.Outcome{Kind: result.Lost}
+	}
+	brief := result.Cause{Type: failure.Type, Message: fmt.Sprintf("%.*s", maxBriefFailure, failure.Message)}
+	data, _ := jsonio.Encode(result.Failure{Cause: brief}) // two strings always encode
+	return result.Outcome{Kind: result.Failed, Data: data}
 }
 
 // replay makes a stored outcome the answer.

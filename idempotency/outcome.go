@@ -56,7 +56,7 @@ func (h *hold) execute(ctx context.Context, work task) (*settled, error) {
 	if writes := progress.writesFor(done.outcome.Kind); len(writes) > 0 {
 		err = h.commit(ctx, done, progress, writes)
 	} else {
-		err = h.complete(ctx, done)
+		err = h.complete(ctx, done, work)
 	}
 	if stored, refused := refusal(err); refused {
 		return h.overtaken(ctx, stored)
@@ -124,7 +124,7 @@ func (h *hold) storeParts(ctx context.Context, parts []persistence.Record) error
 
 // complete stores an outcome that has no attached writes. It returns nothing but
 // a refusal, and never releases: an error would invite a second run.
-func (h *hold) complete(ctx context.Context, done completion) error {
+func (h *hold) complete(ctx context.Context, done completion, work task) error {
 	err := done.unstorable
 	if err == nil {
 		if err = h.insist(ctx, done.record.Revision, nil, done.apply); err == nil {
@@ -136,8 +136,8 @@ func (h *hold) complete(ctx context.Context, done completion) error {
 	}
 	// Where the result itself may be the trouble, the key is completed without it.
 	if done.unstorable != nil || errors.Is(err, persistence.ErrRejected) || len(done.record.Data) > result.WriteUnit {
-		bare := done
-		bare.record.Encoding, bare.record.Data = string(result.Lost), nil
+		bare, standIn := done, work.standIn()
+		bare.record.Encoding, bare.record.Data = string(standIn.Kind), standIn.Data
 		bareErr := h.insist(ctx, newID(), nil, bare.apply)
 		if stored, refused := refusal(bareErr); isSameWrite(stored, done.record) {
 			h.remember(done)

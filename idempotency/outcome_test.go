@@ -3,6 +3,7 @@ package idempotency_test
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -240,6 +241,31 @@ func TestAResultThatCannotBeKeptStillCompletesTheKey(t *testing.T) {
 				time.Sleep(time.Hour)
 				_, err = fn.Call(r.Context(), order1)
 				require.ErrorIs(r, err, idempotency.ErrResultLost)
+				assert.EqualValues(r, 1, r.runs.Load())
+			})
+		})
+	}
+}
+
+func TestAFailureThatCannotBeKeptWholeStaysAFailure(t *testing.T) {
+	for name, test := range map[string]struct {
+		text, replayed string
+	}{
+		"long":          {noise(8 << 10), noise(200)},
+		"in parts":      {noise(1 << 20), noise(200)},
+		"invalid UTF-8": {"\xff" + noise(8<<10), "\ufffd" + noise(200)[:199]},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(r *rig) {
+				r.store.intercept(failing(func(w write) bool { return len(w.record.Data) > 1<<10 }))
+				fn := r.taking(0, "", idempotency.Final(errors.New(test.text)))
+				require.EqualError(r, r.callErr(fn), test.text)
+				assert.Equal(r, idempotency.OutcomeUnstored, r.lastEvent().Outcome)
+
+				var replayed *idempotency.FinalError
+				require.ErrorAs(r, r.callErr(fn), &replayed)
+				assert.Equal(r, "errorString", replayed.Type)
+				assert.Equal(r, test.replayed, replayed.Message)
 				assert.EqualValues(r, 1, r.runs.Load())
 			})
 		})

@@ -47,6 +47,8 @@ type task interface {
 	run(ctx context.Context) error
 	// outcome encodes what run left.
 	outcome(ctx context.Context) (result.Outcome, error)
+	// standIn is a small outcome, for when that one cannot be stored.
+	standIn() result.Outcome
 }
 
 // settled is a completed record, read whole.
