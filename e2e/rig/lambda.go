@@ -80,6 +80,19 @@ type outcome struct {
 
 // Start runs a new process and waits until it asks for an event.
 func (f Function) Start(ctx context.Context) (*Worker, error) {
+	w, err := f.Launch()
+	if err != nil {
+		return nil, err
+	}
+	if err := w.process.Await(ctx, w.polled.Load); err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+// Launch is Start without the wait, for timing a cold start.
+func (f Function) Launch() (*Worker, error) {
 	w := &Worker{function: f, queue: make(chan *invocation)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /2018-06-01/runtime/invocation/next", w.serveNext)
@@ -91,10 +104,6 @@ func (f Function) Start(ctx context.Context) (*Worker, error) {
 	var err error
 	if w.process, err = StartProcess(cmd); err != nil {
 		w.api.Close()
-		return nil, err
-	}
-	if err := w.process.Await(ctx, w.polled.Load); err != nil {
-		w.Close()
 		return nil, err
 	}
 	return w, nil
@@ -138,6 +147,9 @@ func (w *Worker) Close() {
 	w.Kill()
 	w.api.Close()
 }
+
+// PID returns the process's ID.
+func (w *Worker) PID() int { return w.process.cmd.Process.Pid }
 
 // Logs returns the latest of what the process has printed.
 func (w *Worker) Logs() string { return w.process.Output() }

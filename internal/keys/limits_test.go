@@ -14,6 +14,7 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/canon"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/internal/workload"
 )
 
 // allocated returns the bytes that deriving a key allocates, starting from empty pools.
@@ -64,22 +65,22 @@ func TestInputAtALimitIsAccepted(t *testing.T) {
 
 func TestMemoryGrowsInStepWithInput(t *testing.T) {
 	d := deriver(t, keys.Rules{})
-	for _, shape := range shapes {
-		small, err := allocated(d, shape.ofSize(50_000))
+	for _, shape := range workload.Shapes() {
+		small, err := allocated(d, shape.OfSize(50_000))
 		require.NoError(t, err)
-		large, err := allocated(d, shape.ofSize(500_000))
+		large, err := allocated(d, shape.OfSize(500_000))
 		require.NoError(t, err)
-		assert.Less(t, large, 20*small, shape.name)
+		assert.Less(t, large, 20*small, shape.Name)
 	}
 }
 
 // BenchmarkGrowth shows time growing in step with input: a shape's MB/s is about the same at each size.
 func BenchmarkGrowth(b *testing.B) {
 	d := deriver(b, keys.Rules{})
-	for _, shape := range shapes {
-		for _, size := range sizes {
-			b.Run(shape.name+"/"+size.name, func(b *testing.B) {
-				event := []byte(shape.ofSize(size.bytes))
+	for _, shape := range workload.Shapes() {
+		for _, size := range workload.Sizes() {
+			b.Run(shape.Name+"/"+size.Name, func(b *testing.B) {
+				event := []byte(shape.OfSize(size.Bytes))
 				b.SetBytes(int64(len(event)))
 				for b.Loop() {
 					if _, err := d.FromEvent("", event); err != nil {

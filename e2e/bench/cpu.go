@@ -1,0 +1,73 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+
+	"github.com/lambdaonce/lambdaonce/internal/workload"
+)
+
+const (
+	cpuRounds       = 5
+	turnMillisecond = "300"
+)
+
+func measureCalls(ctx context.Context, p *programs) ([]row, error) {
+	first, err := compareCPU(ctx, row{measure: "CPU of a first call", peer: powertools, target: 2},
+		timed{p.ours.timed, "first"}, timed{p.powertools.timed, "first"})
+	if err != nil {
+		return nil, err
+	}
+	replay, err := compareCPU(ctx, row{measure: "CPU of a replay", peer: powertools, target: 3},
+		timed{p.ours.timed, "replay"}, timed{p.powertools.timed, "replay"})
+	return append(first, replay...), err
+}
+
+func measureKeys(ctx context.Context, p *programs) ([]row, error) {
+	return compareCPU(ctx, row{measure: "Key derivation", peer: handWritten, target: 5},
+		timed{p.ours.timed, "key"}, timed{p.ours.timed, "key-by-hand"})
+}
+
+// compareCPU fills in the row for each kind of key and each size.
+func compareCPU(ctx context.Context, template row, ours, theirs timed) ([]row, error) {
+	var rows []row
+	for _, key := range []struct{ name, path string }{{"selected key", workload.KeyPath}, {"whole event", ""}} {
+		for _, size := range workload.Sizes() {
+			order := orderExchange(ctx, workload.NewOrder(size.Bytes, 1))
+			micros, err := inTurn(cpuRounds, ours.sampler(ctx, key.path, order), theirs.sampler(ctx, key.path, order))
+			if err != nil {
+				return nil, err
+			}
+			r := template
+			r.measure, r.unit, r.ours, r.theirs = fmt.Sprintf("%s, %s, %s", r.measure, key.name, size.Name), "µs", micros[0], micros[1]
+			rows = append(rows, r)
+		}
+	}
+	return rows, nil
+}
+
+// timed is a program that times itself, and the work to ask of it.
+type timed struct{ program, work string }
+
+func (t timed) sampler(ctx context.Context, path string, order exchange) func() (float64, error) {
+	return func() (float64, error) {
+		cmd := exec.CommandContext(ctx, t.program, t.work, path, turnMillisecond)
+		cmd.Stdin, cmd.Stderr = bytes.NewReader(order.event), os.Stderr
+		output, err := cmd.Output()
+		if err != nil {
+			return 0, fmt.Errorf("%s: %w", cmd, err)
+		}
+		var timing struct {
+			Micros   float64
+			Response string // empty for a key
+		}
+		if err = json.Unmarshal(output, &timing); err == nil && timing.Response != "" {
+			err = order.check([]byte(timing.Response))
+		}
+		return timing.Micros, err
+	}
+}

@@ -1,0 +1,34 @@
+// Consumer is the order function behind an SQS queue.
+package main
+
+import (
+	"context"
+	"log"
+	"os"
+
+	"github.com/aws/aws-lambda-go/lambda"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/idempotency/batch"
+	"github.com/lambdaonce/lambdaonce/internal/workload"
+	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
+)
+
+func main() {
+	cfg, err := config.LoadDefaultConfig(context.Background())
+	if err != nil {
+		log.Fatal(err)
+	}
+	store := dynamostore.New(dynamodb.NewFromConfig(cfg), os.Getenv("TABLE"), nil)
+	handler, err := batch.Wrap(batch.SQSBody[workload.Order], workload.Confirm, batch.Config{
+		Config:                  idempotency.Config{Name: "confirm", Store: store, KeyPath: "powertools_json(body)." + workload.KeyPath},
+		Concurrency:             10,
+		ReportBatchItemFailures: true,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	lambda.Start(handler)
+}

@@ -1,0 +1,104 @@
+// Timed repeats one piece of work on the event in standard input, and prints the
+// CPU time of a call with its response. powertools/timed.js is its counterpart.
+//
+//	timed first|replay|key|key-by-hand KEY_PATH MILLISECONDS
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/aws/aws-lambda-go/lambdacontext"
+	"github.com/jmespath/go-jmespath"
+
+	"github.com/lambdaonce/lambdaonce/e2e/bench/byhand"
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/internal/workload"
+	"github.com/lambdaonce/lambdaonce/persistence"
+	"github.com/lambdaonce/lambdaonce/persistence/memstore"
+)
+
+type work func(ctx context.Context, event []byte) ([]byte, error)
+
+func main() {
+	if err := run(os.Args[1], os.Args[2], os.Args[3]); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(kind, path, milliseconds string) error {
+	duration, err := time.ParseDuration(milliseconds + "ms")
+	if err != nil {
+		return err
+	}
+	event, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return err
+	}
+	do, err := workOf(kind, path)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(lambdacontext.NewContext(context.Background(), new(lambdacontext.LambdaContext)), 30*time.Second)
+	defer cancel()
+
+	var timing struct {
+		Micros   float64
+		Response string
+	}
+	for range 2 { // The first turn warms up.
+		var response []byte
+		calls, before := 0, cpuTime()
+		for end := time.Now().Add(duration); time.Now().Before(end); calls++ {
+			if response, err = do(ctx, event); err != nil {
+				return err
+			}
+		}
+		timing.Micros, timing.Response = float64((cpuTime()-before).Microseconds())/float64(calls), string(response)
+	}
+	return json.NewEncoder(os.Stdout).Encode(timing)
+}
+
+func workOf(kind, path string) (work, error) {
+	switch kind {
+	case "first":
+		return wrap(path, workload.Forgetful{})
+	case "replay":
+		return wrap(path, memstore.New())
+	case "key":
+		deriver, err := keys.New(keys.Rules{Name: "confirm", KeyPath: path})
+		return func(_ context.Context, event []byte) ([]byte, error) {
+			_, err := deriver.FromEvent("", event)
+			return nil, err
+		}, err
+	case "key-by-hand":
+		var compiled *jmespath.JMESPath
+		if path != "" {
+			compiled = jmespath.MustCompile(path)
+		}
+		return func(_ context.Context, event []byte) ([]byte, error) {
+			_, err := byhand.Key(compiled, event)
+			return nil, err
+		}, nil
+	}
+	return nil, fmt.Errorf("unknown work %q", kind)
+}
+
+func wrap(path string, store persistence.Store) (work, error) {
+	handler, err := idempotency.Wrap(workload.Confirm, idempotency.Config{Name: "confirm", Store: store, KeyPath: path})
+	return handler.Invoke, err
+}
+
+// cpuTime counts every thread, the collector's too.
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only on a bad argument.
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/lambdaonce/lambdaonce/e2e/rig"
+	"github.com/lambdaonce/lambdaonce/internal/workload"
+)
+
+func measureWriteUnits(ctx context.Context, p *programs) ([]row, error) {
+	server, err := rig.StartDynalite(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer server.Close()
+
+	var rows []row
+	for _, result := range []struct {
+		name   string
+		bytes  int
+		target float64
+	}{{"200B", 200, 1}, {"4KB", 4 << 10, 2}, {"50KB", 50 << 10, 4}} {
+		order := workload.NewOrder(result.bytes, 1)
+		order.Itemized = len(order.Items) > 0
+		bill := func(program string) func() (float64, error) {
+			return func() (float64, error) { return writeUnits(ctx, program, server.URL, orderExchange(ctx, order)) }
+		}
+		units, err := inTurn(1, bill(p.ours.wrapped), bill(p.powertools.wrapped))
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, row{"Write units, first call and a replay, " + result.name + " result", powertools, "WU", units[0], units[1], result.target})
+	}
+	return rows, nil
+}
+
+// writeUnits bills each write, refused or not, by the larger of the item before
+// and after it.
+func writeUnits(ctx context.Context, program, endpoint string, order exchange) (float64, error) {
+	f, table, err := function(ctx, program, endpoint)
+	if err != nil {
+		return 0, err
+	}
+	var weights []float64 // before each write, and after the last
+	var weighErr error
+	weigh := func() {
+		units, err := itemUnits(ctx, rig.DynamoDB(endpoint), table)
+		weights, weighErr = append(weights, units), errors.Join(weighErr, err)
+	}
+	proxy := rig.StartProxy(endpoint, &rig.ProxyOptions{RefusedItems: true})
+	defer proxy.Close()
+	proxy.SetRule(func(request rig.Request) rig.Fault {
+		if request.Operation != "GetItem" {
+			weigh()
+		}
+		return rig.Fault{}
+	})
+	f.Endpoint = proxy.URL
+	worker, err := f.Start(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer worker.Close()
+	if err := errors.Join(order.invoke(ctx, worker), order.invoke(ctx, worker)); err != nil {
+		return 0, err
+	}
+	weigh()
+
+	total := 0.0
+	for i := range weights[1:] {
+		total += max(weights[i], weights[i+1])
+	}
+	return total, weighErr
+}
+
+// itemUnits asks the server what writing the table's only item costs.
+func itemUnits(ctx context.Context, client *dynamodb.Client, table string) (float64, error) {
+	found, err := client.Scan(ctx, &dynamodb.ScanInput{TableName: &table, ConsistentRead: new(true)})
+	if err != nil || found.Count == 0 {
+		return 0, err
+	}
+	if found.Count > 1 {
+		return 0, fmt.Errorf("one order left %d items", found.Count)
+	}
+	put, err := client.PutItem(ctx, &dynamodb.PutItemInput{
+		TableName: &table, Item: found.Items[0], ReturnConsumedCapacity: types.ReturnConsumedCapacityTotal,
+	})
+	if err != nil {
+		return 0, err
+	}
+	return *put.ConsumedCapacity.CapacityUnits, nil
+}
