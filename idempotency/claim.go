@@ -23,12 +23,13 @@ func (c *call) acquire(ctx context.Context) (*hold, *persistence.Record, error) 
 		if ctx.Err() != nil {
 			return nil, nil, notStarted(ctx)
 		}
+		asked := time.Now()
 		held, err := c.claim(ctx, seen)
 		stored, refused := refusal(err)
 		if !refused {
 			return held, nil, err
 		}
-		if seen, err = c.outwait(ctx, stored); err != nil {
+		if seen, err = c.outwait(ctx, stored, asked); err != nil {
 			return nil, nil, err
 		}
 		if seen != nil && seen.Status == persistence.Completed {
@@ -77,21 +78,29 @@ func (c *call) claim(ctx context.Context, prior *persistence.Record) (*hold, err
 
 // outwait returns the record once it is completed or free to take over, or nil
 // if it is gone. It waits for a running attempt as long as Config.Wait allows.
-func (c *call) outwait(ctx context.Context, stored *persistence.Record) (*persistence.Record, error) {
+// The store was asked for the record at the given time.
+func (c *call) outwait(ctx context.Context, stored *persistence.Record, asked time.Time) (*persistence.Record, error) {
 	for interval := firstPoll; ; interval = min(interval*3/2, lastPoll) {
 		now := time.Now()
 		if stored == nil || stored.Expired(now) {
 			return nil, nil
 		}
-		if err := c.checkRecord(stored, now); err != nil {
+		// A lease that ended while the reply was on its way may have been renewed. A
+		// takeover would find that out; ErrAbandoned would just be wrong.
+		judged := now
+		if c.HoldAbandoned {
+			judged = asked
+		}
+		if err := c.checkRecord(stored, judged); err != nil {
 			return nil, err
 		}
-		if !stored.Running(now) {
+		if !stored.Running(judged) {
 			return stored, nil
 		}
 		running := stored
 		if patience := c.Wait - now.Sub(c.began); patience > 0 && sleep(ctx, min(interval, patience)) {
 			var err error
+			asked = time.Now()
 			if stored, err = c.get(ctx, c.Key); err == nil {
 				continue
 			} else if ctx.Err() == nil {
@@ -99,7 +108,7 @@ func (c *call) outwait(ctx context.Context, stored *persistence.Record) (*persis
 			}
 		}
 		return nil, fault.InProgress("attempt %d holds %s for another %v unless it ends or renews; try again",
-			running.Attempt, c.Key, time.Until(running.LeaseEnd).Round(time.Millisecond))
+			running.Attempt, c.Key, max(0, time.Until(running.LeaseEnd)).Round(time.Millisecond))
 	}
 }
 

@@ -269,6 +269,19 @@ func TestHoldAbandoned(t *testing.T) {
 			assert.False(r, r.record().Expires.IsZero())
 		})
 	})
+	t.Run("does not trust a lease that ended while the reply was on its way", func(t *testing.T) {
+		scenario(t, func(r *rig) {
+			r.config.HoldAbandoned, r.config.Lease = true, time.Second
+			first := r.start(r.Context(), r.taking(time.Minute, "A", nil))
+			r.store.intercept(func(w write) error {
+				r.store.intercept(nil)
+				defer time.Sleep(2 * time.Second)
+				return w.apply()
+			})
+			require.ErrorIs(r, r.callErr(r.answering("no")), idempotency.ErrInProgress)
+			assert.Equal(r, reply{out: "A"}, <-first)
+		})
+	})
 	t.Run("lets an ordinary failure retry", func(t *testing.T) {
 		scenario(t, func(r *rig) {
 			r.config.HoldAbandoned = true
