@@ -1,0 +1,233 @@
+package simulation
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-lambda-go/events"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/idempotency/batch"
+	"github.com/lambdaonce/lambdaonce/persistence"
+	"github.com/lambdaonce/lambdaonce/persistence/memstore"
+)
+
+// order is the function's input. Amount is its fingerprint.
+type order struct {
+	Key    int    `json:"key"`
+	ID     string `json:"id"`
+	Amount int    `json:"amount"`
+}
+
+func newOrder(key, amount int) order { return order{Key: key, ID: strconv.Itoa(key), Amount: amount} }
+
+func configFor(store persistence.Store) idempotency.Config {
+	return idempotency.Config{
+		Name: "order", Store: store, KeyPath: "id", FingerprintPath: "amount", Logger: slog.New(slog.DiscardHandler),
+	}
+}
+
+// storedKeys are those of the records, by the order's Key.
+var storedKeys = sync.OnceValue(func() (keys []string) {
+	tell := idempotency.MustWrap(func(ctx context.Context, _ order) (string, error) {
+		return idempotency.AttemptFrom(ctx).Key, nil
+	}, configFor(memstore.New()))
+	for key := range maxKeys {
+		keys = append(keys, must(tell.Call(context.Background(), newOrder(key, 1))))
+	}
+	return keys
+})
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// caller is a machine with a clock of its own. It handles one event at a time,
+// and starts a new process after a crash.
+type caller struct {
+	link
+	id, invocations int
+	dice            dice
+
+	direct   *idempotency.Func[order, receipt]
+	consumer *batch.Handler
+}
+
+func newCaller(w *world, id int) *caller {
+	d := newDice(w.seed, id)
+	c := &caller{link: link{w, oneOf(d, 0, w.skew/2, w.skew)}, id: id, dice: d}
+	c.boot()
+	return c
+}
+
+func (c *caller) boot() {
+	config := configFor(c.link)
+	config.Lease, config.TTL, config.Wait, config.StoreTimeout = c.lease, c.ttl, c.wait, c.storeTimeout
+	config.HoldAbandoned, config.Observer = c.holdAbandoned, observe
+	if c.cached {
+		config.CacheBytes = 1 << 20
+	}
+	hooks := idempotency.Hooks[order, receipt]{Codec: codec{}}
+	c.direct = must(idempotency.WrapWith(work, config, hooks))
+
+	config.KeyPath, config.FingerprintPath = "powertools_json(body).id", "powertools_json(body).amount"
+	c.consumer = must(batch.WrapWith(batch.SQSBody[order], work,
+		batch.Config{Config: config, Concurrency: 1 + c.dice.IntN(3), ReportBatchItemFailures: true}, hooks))
+}
+
+func (c *caller) live() {
+	for range 2 + c.dice.IntN(4) {
+		time.Sleep(oneOf(c.dice, c.dice.upTo(20*time.Millisecond), c.span(c.dice)))
+		v := c.newInvocation()
+		if v.batch = c.dice.chance(0.25); v.batch {
+			c.deliver(v)
+		} else {
+			c.call(v, c.dice.IntN(len(c.keys)))
+		}
+		if v.dead {
+			c.boot()
+		}
+	}
+}
+
+func (c *caller) audit() {
+	for key := range c.keys {
+		v := c.newInvocation()
+		v.calm = true
+		c.call(v, key)
+	}
+}
+
+func (c *caller) newInvocation() *invocation {
+	c.invocations++
+	v := &invocation{
+		world: c.world, name: fmt.Sprintf("%c%d", 'A'+c.id, c.invocations), serial: c.id<<8 | c.invocations,
+		orders: map[int]order{}, runs: map[int]*run{}, decoded: map[int]string{},
+	}
+	for key := range c.keys {
+		v.orders[key] = newOrder(key, 100)
+		if c.dice.chance(0.05) {
+			v.orders[key] = newOrder(key, 999)
+		}
+	}
+	return v
+}
+
+func (c *caller) call(v *invocation, key int) {
+	c.locked(func() { c.note("direct calls", "%v calls with %+v, its clock %v ahead", v, v.orders[key], c.ahead) })
+	var out receipt
+	var err error
+	v.within(c.dice, func(ctx context.Context) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				if err, _ = cause.(error); !errors.Is(err, errPanic) {
+					panic(fmt.Sprintf("seed %d: %v", c.seed, cause))
+				}
+			}
+		}()
+		out, err = c.direct.Call(ctx, v.orders[key])
+	})
+	c.locked(func() {
+		for _, observed := range v.calls {
+			observed.got(out.run, err)
+		}
+	})
+}
+
+// observe adds a call to the history. For a direct call, what it really returned
+// then replaces what the observer was told.
+func observe(ctx context.Context, event idempotency.Event) {
+	if event.StoreRequests == 0 && !event.Cached && invocationOf(ctx).batch {
+		return // a copy of another message, or one that was skipped
+	}
+	v, key := invocationOf(ctx), addressOf(event.Key).key
+	v.locked(func() {
+		if v.dead {
+			return
+		}
+		c := &call{
+			by: v, order: v.orders[key], began: time.Now().Add(-event.Duration), ended: time.Now(),
+			outcome: event.Outcome, doubtful: event.Fault != nil,
+		}
+		answer := v.decoded[key]
+		if event.Attempt > 0 {
+			c.run = v.runs[key]
+			if event.Outcome != idempotency.OutcomeLeaseLost {
+				answer = c.run.String()
+			}
+			if errors.Is(c.run.err, errPanic) {
+				event.Err = errPanic
+			}
+		}
+		c.got(answer, event.Err)
+		v.calls, v.keys[key].calls = append(v.calls, c), append(v.keys[key].calls, c)
+		v.note("calls "+string(event.Outcome), "%v ends as %s", c, event.Outcome)
+		if event.Cached {
+			v.counts["calls replayed from the cache"]++
+		}
+	})
+}
+
+func (c *call) got(result string, err error) {
+	c.answer, c.err = "", err
+	if final, ok := errors.AsType[*idempotency.FinalError](err); ok {
+		c.answer, c.err = final.Message, nil
+	} else if err == nil {
+		c.answer = result
+	}
+}
+
+// delivery is a batch that was answered.
+type delivery struct {
+	by       *invocation
+	answered time.Time
+	messages []message
+}
+
+type message struct {
+	order order
+	// group is empty on a standard queue.
+	group        string
+	acknowledged bool
+}
+
+func (c *caller) deliver(v *invocation) {
+	queue := oneOf(c.dice, "orders", "orders.fifo")
+	var event events.SQSEvent
+	messages := make([]message, 1+c.dice.IntN(5))
+	for i := range messages {
+		m := &messages[i]
+		if m.order = v.orders[c.dice.IntN(len(c.keys))]; queue != "orders" {
+			m.group = oneOf(c.dice, "left", "right")
+		}
+		event.Records = append(event.Records, events.SQSMessage{
+			MessageId: strconv.Itoa(i), EventSourceARN: queue, Body: string(must(json.Marshal(m.order))),
+			Attributes: map[string]string{"MessageGroupId": m.group},
+		})
+	}
+	c.locked(func() { c.note("batches", "%v gets %v, its clock %v ahead", v, slices.Clone(messages), c.ahead) })
+
+	var response events.SQSEventResponse
+	v.within(c.dice, func(ctx context.Context) {
+		must(0, json.Unmarshal(must(c.consumer.Invoke(ctx, must(json.Marshal(event)))), &response))
+	})
+	for i := range messages {
+		messages[i].acknowledged = !slices.Contains(response.BatchItemFailures, events.SQSBatchItemFailure{ItemIdentifier: strconv.Itoa(i)})
+	}
+	c.locked(func() {
+		if !v.dead {
+			c.batches = append(c.batches, &delivery{v, time.Now(), messages})
+			c.note("batches answered", "%v answers %v", v, messages)
+		}
+	})
+}

@@ -1,0 +1,129 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// fault is what the network does to a request.
+type fault string
+
+const (
+	none      fault = ""
+	dropped   fault = "dropped"
+	rejected  fault = "rejected"
+	delayed   fault = "delayed"
+	slowReply fault = "answered late"
+	lostReply fault = "applied but not answered"
+	late      fault = "applied after its sender gave up"
+	repeated  fault = "repeated after a lost reply"
+	echoed    fault = "answered, and applied again later"
+)
+
+var faults = []fault{dropped, rejected, delayed, slowReply, lostReply, late, repeated, echoed}
+
+var errReset = errors.New("connection reset")
+
+type reply struct {
+	record *persistence.Record
+	err    error
+}
+
+// send carries a request to the store, which calls apply under the world's lock
+// for each copy that arrives.
+func (v *invocation) send(ctx context.Context, to address, apply func(dice) reply) reply {
+	d := v.dice(to.key, to.part)
+	if !v.step(d) {
+		return reply{err: errDead}
+	}
+	if ctx.Err() != nil {
+		return v.giveUp(ctx)
+	}
+
+	replies := make(chan reply, 1)
+	hop := func() time.Duration { return d.upTo(5 * time.Millisecond) }
+	// deliver sends one copy. Its reply takes the time back, or is lost if that is 0.
+	deliver := func(there, back time.Duration) {
+		own := newDice(d.Uint64())
+		v.inFlight.Go(func() {
+			time.Sleep(there)
+			var answer reply
+			v.locked(func() { answer = apply(own) })
+			if back > 0 {
+				time.Sleep(back)
+				replies <- answer
+			}
+		})
+	}
+	fail := func(err error) { time.AfterFunc(hop(), func() { replies <- reply{err: err} }) }
+	resetOrHang := func() {
+		if d.chance(0.5) {
+			fail(errReset)
+		}
+	}
+
+	switch v.faultFor(d, to) {
+	case none:
+		deliver(hop(), hop())
+	case dropped:
+		resetOrHang()
+	case rejected:
+		fail(persistence.ErrRejected)
+	case delayed:
+		deliver(v.span(d), hop())
+	case slowReply:
+		deliver(hop(), v.span(d))
+	case lostReply:
+		deliver(hop(), 0)
+		resetOrHang()
+	case late:
+		deliver(v.span(d), 0)
+		resetOrHang()
+	case repeated:
+		original := hop()
+		deliver(original, 0)
+		deliver(original+d.upTo(v.storeTimeout/2), hop())
+	case echoed:
+		original := hop()
+		deliver(original, hop())
+		deliver(original+v.span(d), 0)
+	}
+
+	var answer reply
+	select {
+	case answer = <-replies:
+	case <-ctx.Done():
+		answer = v.giveUp(ctx)
+	}
+	if !v.step(d) {
+		return reply{err: errDead}
+	}
+	return answer
+}
+
+func (v *invocation) faultFor(d dice, to address) (f fault) {
+	v.locked(func() {
+		v.counts["requests"]++
+		switch {
+		case time.Now().Before(v.outageEnds):
+			f = oneOf(d, v.outage...)
+		case !v.calm && d.chance(v.faultRate):
+			f = oneOf(d, faults...)
+		default:
+			return
+		}
+		v.troubled = true
+		v.note("requests "+string(f), "%v: a request for %v will be %s", v, to, f)
+	})
+	return f
+}
+
+func (v *invocation) giveUp(ctx context.Context) reply {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		v.locked(func() { v.troubled = true })
+	}
+	return reply{err: ctx.Err()}
+}

@@ -1,0 +1,60 @@
+package simulation
+
+import (
+	"sync"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// world is one schedule being played.
+type world struct {
+	plan
+	start    time.Time
+	inFlight sync.WaitGroup // requests, which may outlive their senders
+
+	mu      sync.Mutex // guards the rest, and all that is reached from it
+	table   map[string]persistence.Record
+	keys    []*history
+	batches []*delivery
+	// charges is the remote side's memory, by downstream key: whether it accepted.
+	charges map[string]bool
+	notes   []note
+	counts  map[string]int
+}
+
+// play runs the schedule to its end. It must be called in a synctest bubble.
+func play(p plan) *world {
+	w := &world{
+		plan: p, start: time.Now(),
+		table: map[string]persistence.Record{}, charges: map[string]bool{}, counts: map[string]int{},
+	}
+	for _, style := range p.styles {
+		w.keys = append(w.keys, &history{plan: p, style: style})
+	}
+
+	var callers sync.WaitGroup
+	for id := range p.callers {
+		callers.Go(newCaller(w, id).live)
+	}
+	callers.Wait()
+	w.inFlight.Wait()
+
+	// Once all is quiet, a caller that meets no fault sees what became of each key.
+	time.Sleep(p.lease + p.skew)
+	newCaller(w, p.callers).audit()
+	w.inFlight.Wait()
+	return w
+}
+
+func (w *world) locked(do func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	do()
+}
+
+// note adds a line to the trace, and counts it under the topic. It needs the lock.
+func (w *world) note(topic, format string, args ...any) {
+	w.counts[topic]++
+	w.notes = append(w.notes, note{time.Since(w.start), format, args})
+}
