@@ -23,6 +23,7 @@ type scene struct {
 func scenes() []scene {
 	return []scene{
 		{"A payment function (examples/payment)", playPayment},
+		{"A payment with a ledger, in phases (examples/ledger)", playLedger},
 		{"An SQS consumer (examples/sqs)", playSQS},
 	}
 }
