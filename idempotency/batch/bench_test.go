@@ -76,40 +76,9 @@ func BenchmarkWaiting(b *testing.B) {
 					}
 				}), event)
 			}
-			trips := float64(b.Elapsed()) / float64(b.N) / float64(trip)
-			b.ReportMetric(trips, "round-trips")
-			b.ReportMetric(float64(2*len(tc.messages))/trips, "x-serial")
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(trip), "round-trips")
 			b.ReportMetric(float64(peak.Load()), "goroutines")
 		})
-	}
-}
-
-// BenchmarkSize shows the library's own cost for a message, which must not grow
-// with the batch.
-func BenchmarkSize(b *testing.B) {
-	for _, n := range []int{10, 1000, 10_000} {
-		for _, kind := range []string{"fresh", "one group", "redelivered"} {
-			b.Run(fmt.Sprintf("%d %s", n, kind), func(b *testing.B) {
-				messages := plains(numbered(n)...)
-				if kind == "one group" {
-					messages = fifo(messages...)
-				}
-				event, kept := delivery(messages), &store{Store: memstore.New()}
-				handler := consumerOn(b, kept, 10, func() {})
-				mustInvoke(b, handler, event)
-				var before, after runtime.MemStats
-				runtime.ReadMemStats(&before)
-				for b.Loop() {
-					if kind != "redelivered" {
-						kept.Store = memstore.New()
-					}
-					mustInvoke(b, handler, event)
-				}
-				runtime.ReadMemStats(&after)
-				b.ReportMetric(float64(b.Elapsed())/float64(b.N*n), "ns/message")
-				b.ReportMetric(float64(after.TotalAlloc-before.TotalAlloc)/float64(b.N*n), "B/message")
-			})
-		}
 	}
 }
 

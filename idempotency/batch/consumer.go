@@ -8,7 +8,6 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/port"
 )
 
@@ -65,7 +64,7 @@ func startWindow(ctx context.Context) (context.Context, context.CancelFunc) {
 // identify decodes first, so that a bad body costs no request and never stands
 // for the good messages with its key.
 func (c *consumer[R, In, Out]) identify(ctx context.Context, m *message) port.Call[In] {
-	record, err := jsonio.Decode[R](m.raw)
+	record, err := decodeRecord[R](m.raw)
 	if err != nil {
 		return refused[In](fault.BadInput("decoding the record: %w", err))
 	}

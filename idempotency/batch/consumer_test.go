@@ -3,7 +3,9 @@ package batch_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"testing"
 	"time"
@@ -255,6 +257,23 @@ func TestAMessageWhoseResultIsLostIsAcknowledged(t *testing.T) {
 		assert.Equal(t, []string{"a1", "a2"}, r.runs)
 		assert.Empty(t, heard)
 		assert.Contains(t, r.logged("a1"), "no result to replay")
+	})
+}
+
+func TestAFinalErrorThatCouldNotBeStoredIsNeverAcknowledged(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		text := fmt.Sprint(rand.New(rand.NewPCG(1, 2)).Perm(2000)) // too long even when compressed
+		r.when("a", func(context.Context) error { return idempotency.Final(errors.New(text)) })
+		r.store.before = func(record persistence.Record) error {
+			if len(record.Data) > 1024 {
+				return errBoom
+			}
+			return nil
+		}
+
+		assert.Equal(t, []string{"a"}, r.deliver(plain("a")))
+		assert.Equal(t, []string{"a"}, r.deliver(plain("a")), "the redelivery")
+		assert.Len(t, r.runs, 1)
 	})
 }
 

@@ -170,6 +170,31 @@ func TestNoMessageStartsNearTheDeadline(t *testing.T) {
 	})
 }
 
+func TestAClaimWhoseTurnComesTooLateIsGivenBack(t *testing.T) {
+	for concurrency, messages := range map[int][]events.SQSMessage{1: plains("a1", "a2"), 10: fifo(plains("a1", "a2")...)} {
+		play(t, func(t *testing.T, r *rig) {
+			r.config.Concurrency, r.config.HoldAbandoned = concurrency, true
+			ctx, cancel := context.WithTimeout(r.ctx, time.Second)
+			defer cancel()
+			r.store.before = func(record persistence.Record) error {
+				if record.Status == persistence.Completed {
+					time.Sleep(950 * time.Millisecond)
+				}
+				return nil
+			}
+
+			assert.Equal(t, []string{"a2"}, failuresOf(ctx, t, r.handler(), event(messages...)))
+			assert.Equal(t, []string{"a1"}, r.runs)
+
+			r.when("a2", func(ctx context.Context) error {
+				assert.False(t, idempotency.AttemptFrom(ctx).Uncertain)
+				return nil
+			})
+			assert.Empty(t, r.deliver(messages...))
+		})
+	}
+}
+
 func TestNothingStartsWithNoTimeLeft(t *testing.T) {
 	play(t, func(t *testing.T, r *rig) {
 		ctx, cancel := context.WithTimeout(r.ctx, 0)

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -17,6 +15,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/batch"
+	"github.com/lambdaonce/lambdaonce/internal/jsontest"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
 )
 
@@ -43,9 +42,7 @@ func recording[R batch.Record](t *testing.T, wrap constructor[R], fails func(R) 
 }
 
 func sample(t *testing.T, name string) []byte {
-	dir, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "github.com/aws/aws-lambda-go").Output()
-	require.NoError(t, err)
-	data, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(dir)), "events", "testdata", name))
+	data, err := os.ReadFile(jsontest.ModuleFiles(t, "github.com/aws/aws-lambda-go", "events/testdata/"+name)[0])
 	require.NoError(t, err)
 	return data
 }

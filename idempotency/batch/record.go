@@ -1,0 +1,109 @@
+package batch
+
+import (
+	"errors"
+
+	"github.com/aws/aws-lambda-go/events"
+
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+)
+
+// decodeRecord gives what encoding/json would.
+func decodeRecord[R Record](raw []byte) (record R, err error) {
+	if change, ok := any(&record).(*events.DynamoDBEventRecord); ok {
+		*change, err = decodeChange(raw)
+		return record, err
+	}
+	return jsonio.Decode[R](raw)
+}
+
+// decodeChange reads the items itself: aws-lambda-go builds each twice, with a
+// map for every value, which would be most of the time that a batch takes.
+func decodeChange(raw []byte) (events.DynamoDBEventRecord, error) {
+	type change struct {
+		events.DynamoDBStreamRecord
+		Keys, NewImage, OldImage item
+	}
+	type record struct {
+		events.DynamoDBEventRecord
+		Change change `json:"dynamodb"`
+	}
+	read, err := jsonio.Decode[record](raw)
+	whole := read.DynamoDBEventRecord
+	whole.Change = read.Change.DynamoDBStreamRecord
+	whole.Change.Keys, whole.Change.NewImage, whole.Change.OldImage = read.Change.Keys, read.Change.NewImage, read.Change.OldImage
+	return whole, err
+}
+
+type item map[string]events.DynamoDBAttributeValue
+
+func (i *item) UnmarshalJSON(data []byte) error {
+	doc, err := canon.Parse(data)
+	if err != nil {
+		return err
+	}
+	defer doc.Release()
+	switch doc.Root().Kind() {
+	case canon.Object:
+		*i, err = readItem(doc.Root())
+	case canon.Null:
+	default:
+		err = errors.New("an item is not an object")
+	}
+	return err
+}
+
+func readItem(object canon.Node) (item, error) {
+	read := item{}
+	for name, value := range object.Members() {
+		attribute, err := readAttribute(value)
+		if err != nil {
+			return nil, err
+		}
+		read[string(name.Text())] = attribute
+	}
+	return read, nil
+}
+
+// readAttribute leaves binary values, sets and all mistakes to aws-lambda-go.
+func readAttribute(node canon.Node) (attribute events.DynamoDBAttributeValue, _ error) {
+	switch label, value := onlyMember(node); {
+	case label == "S" && is(value, canon.String):
+		return events.NewStringAttribute(string(value.Text())), nil
+	case label == "N" && is(value, canon.String):
+		return events.NewNumberAttribute(string(value.Text())), nil
+	case label == "BOOL" && (is(value, canon.True) || is(value, canon.False)):
+		return events.NewBooleanAttribute(is(value, canon.True)), nil
+	case label == "NULL":
+		return events.NewNullAttribute(), nil
+	case label == "M" && is(value, canon.Object):
+		members, err := readItem(value)
+		return events.NewMapAttribute(members), err
+	case label == "L" && is(value, canon.Array):
+		list := []events.DynamoDBAttributeValue{}
+		for element := range value.Elements() {
+			read, err := readAttribute(element)
+			if err != nil {
+				return read, err
+			}
+			list = append(list, read)
+		}
+		return events.NewListAttribute(list), nil
+	}
+	err := attribute.UnmarshalJSON(node.Raw())
+	return attribute, err
+}
+
+// onlyMember returns "" unless the node is an object with one member.
+func onlyMember(node canon.Node) (label string, value canon.Node) {
+	if node.Kind() == canon.Object {
+		for name, member := range node.Members() {
+			if value != (canon.Node{}) {
+				return "", value
+			}
+			label, value = string(name.Text()), member
+		}
+	}
+	return label, value
+}
