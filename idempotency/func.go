@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/port"
 )
 
@@ -55,13 +53,8 @@ func WrapWith[In, Out any](
 // Invoke runs the function on a JSON event, or replays its outcome, and returns
 // the result as JSON. A Final error keeps its errorType on every replay.
 func (f *Func[In, Out]) Invoke(ctx context.Context, event []byte) ([]byte, error) {
-	call := f.guard.Identify(ctx, event, func() (In, error) {
-		in, err := jsonio.Decode[In](event)
-		if err != nil {
-			return in, fault.BadInput("decoding the event: %w", err)
-		}
-		return in, nil
-	})
+	call, done := f.guard.identifyAndDecode(ctx, event)
+	defer done()
 	answer, err := f.guard.serve(ctx, call, true)
 	if answer.failure != nil {
 		return nil, answer.failure.forLambda()

@@ -3,15 +3,27 @@ package idempotency
 import (
 	"context"
 
+	"github.com/lambdaonce/lambdaonce/internal/canon"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/internal/port"
 )
 
 // Identify implements port.Entry.
 func (g *guard[In, Out]) Identify(ctx context.Context, event []byte, input func() (In, error)) port.Call[In] {
+	doc, err := keys.ReadEvent(event)
+	if err != nil {
+		return port.Call[In]{Refusal: err, Input: input}
+	}
+	defer doc.Release()
+	return g.identifyEvent(ctx, doc.Root(), input)
+}
+
+func (g *guard[In, Out]) identifyEvent(ctx context.Context, event canon.Node, input func() (In, error)) port.Call[In] {
 	call := port.Call[In]{Input: input}
 	if g.hooks.Key == nil {
-		call.Identity, call.Refusal = g.keys.FromEvent(port.Tenant(ctx), event)
+		call.Identity, call.Refusal = g.keys.FromNode(port.Tenant(ctx), event)
 		return call
 	}
 	in, err := input()
@@ -22,9 +34,25 @@ func (g *guard[In, Out]) Identify(ctx context.Context, event []byte, input func(
 	call.Input = given(in)
 	var token string
 	if token, call.Refusal = g.hooks.Key(ctx, in); call.Refusal == nil {
-		call.Identity, call.Refusal = g.keys.TokenWithEvent(port.Tenant(ctx), token, event)
+		call.Identity, call.Refusal = g.keys.TokenWithEvent(port.Tenant(ctx), token, event.Raw())
 	}
 	return call
+}
+
+// identifyAndDecode reads an event once, for its key and for the function's
+// argument. The call is good until done.
+func (g *guard[In, Out]) identifyAndDecode(ctx context.Context, event []byte) (call port.Call[In], done func()) {
+	doc, err := keys.ReadEvent(event)
+	if err != nil {
+		return port.Refused[In](err), func() {}
+	}
+	return g.identifyEvent(ctx, doc.Root(), func() (In, error) {
+		in, err := govalue.Decode[In](doc.Root(), govalue.Floats)
+		if err != nil {
+			return in, fault.BadInput("decoding the event: %w", err)
+		}
+		return in, nil
+	}), doc.Release
 }
 
 func (g *guard[In, Out]) identifyValue(ctx context.Context, in In) port.Call[In] {

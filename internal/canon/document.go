@@ -65,7 +65,13 @@ var documents = sync.Pool{New: func() any { return new(Document) }}
 
 // Parse checks src, which must not change until Release.
 func Parse(src []byte) (*Document, error) {
-	return documents.Get().(*Document).parse(src)
+	return documents.Get().(*Document).parse(src, true)
+}
+
+// ParseAnyBytes is Parse for a text that will not be hashed. Like encoding/json,
+// it accepts strings that are not UTF-8.
+func ParseAnyBytes(src []byte) (*Document, error) {
+	return documents.Get().(*Document).parse(src, false)
 }
 
 // ParseString is Parse for a string.
@@ -75,7 +81,7 @@ func ParseString(src string) (*Document, error) {
 	}
 	d := documents.Get().(*Document)
 	d.owned = append(d.owned[:0], src...)
-	return d.parse(d.owned)
+	return d.parse(d.owned, true)
 }
 
 // ParseText is Parse for the content of a string.
@@ -83,14 +89,14 @@ func (n Node) ParseText() (*Document, error) {
 	raw := n.Raw()
 	d := documents.Get().(*Document)
 	d.owned = appendUnescaped(d.owned[:0], raw[1:len(raw)-1])
-	return d.parse(d.owned)
+	return d.parse(d.owned, true)
 }
 
-func (d *Document) parse(src []byte) (*Document, error) {
+func (d *Document) parse(src []byte, onlyUTF8 bool) (*Document, error) {
 	err := ErrTooLarge
 	if len(src) <= MaxSize {
 		d.src = src
-		d.tokens, err = scan(src, d.tokens[:0])
+		d.tokens, err = scan(src, d.tokens[:0], onlyUTF8)
 	}
 	if err != nil {
 		d.Release()
@@ -169,6 +175,17 @@ func (n Node) Text() []byte {
 	}
 	n.doc.scratch = appendUnescaped(n.doc.scratch[:0], text)
 	return n.doc.scratch
+}
+
+// IsPlain reports whether a string is ASCII without escapes.
+func (n Node) IsPlain() bool { return n.doc.tokens[n.index].start <= offsetMask }
+
+// Len counts an array's elements, or an object's names and values.
+func (n Node) Len() (count int) {
+	for range n.Elements() {
+		count++
+	}
+	return count
 }
 
 // Filled reports whether the node is an array or object with something in it.

@@ -9,7 +9,7 @@ import (
 
 // scan checks src against RFC 8259 and appends its tokens. It is a state
 // machine with a label for each state, and the hot loop of every key.
-func scan(src []byte, tokens []token) ([]token, error) {
+func scan(src []byte, tokens []token, onlyUTF8 bool) ([]token, error) {
 	var (
 		i, depth int
 		open     uint32 // the innermost open bracket, whose end holds the next one out
@@ -101,7 +101,7 @@ text:
 				i++
 			}
 		}
-		if at := int(start & offsetMask); watched == 0 && !utf8.Valid(src[at:i]) {
+		if at := int(start & offsetMask); watched == 0 && onlyUTF8 && !utf8.Valid(src[at:i]) {
 			return tokens, unexpected(src, at, "UTF-8 in the string")
 		}
 		i++

@@ -86,16 +86,21 @@ func CheckType(t reflect.Type) error { return govalue.CheckType(t) }
 
 // FromEvent derives an identity from raw JSON, and keeps no reference to it.
 func (d *Deriver) FromEvent(tenant string, event []byte) (Identity, error) {
-	doc, err := parseEvent(event)
+	doc, err := ReadEvent(event)
 	if err != nil {
 		return Identity{}, err
 	}
 	defer doc.Release()
-	key, err := d.selectKey(tenant, doc.Root())
+	return d.FromNode(tenant, doc.Root())
+}
+
+// FromNode is FromEvent for an event that has been read.
+func (d *Deriver) FromNode(tenant string, event canon.Node) (Identity, error) {
+	key, err := d.selectKey(tenant, event)
 	if err != nil {
 		return Identity{}, d.keyError(err, "")
 	}
-	fingerprint, err := d.selectFingerprint(doc.Root())
+	fingerprint, err := d.selectFingerprint(event)
 	return d.identity(key, fingerprint, err)
 }
 
@@ -106,7 +111,7 @@ func (d *Deriver) TokenWithEvent(tenant, token string, event []byte) (Identity, 
 	if err != nil || d.fingerprintPath == nil {
 		return Identity{Key: key}, err
 	}
-	doc, err := parseEvent(event)
+	doc, err := ReadEvent(event)
 	if err != nil {
 		return Identity{}, err
 	}
@@ -169,7 +174,8 @@ func (d *Deriver) identity(key, fingerprint string, err error) (Identity, error)
 
 func isMissing(err error) bool { return errors.As(err, new(query.MissingError)) }
 
-func parseEvent(event []byte) (*canon.Document, error) {
+// ReadEvent is canon.Parse with an error that matches fault.ErrBadInput.
+func ReadEvent(event []byte) (*canon.Document, error) {
 	doc, err := canon.Parse(event)
 	if err != nil {
 		return nil, fault.BadInput("cannot read the event: %w", err)

@@ -43,6 +43,11 @@ type Call[In any] struct {
 	Recurring bool
 }
 
+// Refused returns a call that has neither an identity nor an input.
+func Refused[In any](err error) Call[In] {
+	return Call[In]{Refusal: err, Input: func() (none In, _ error) { return none, err }}
+}
+
 // Door is embedded in idempotency.Func. Its one method is unexported, so only
 // Of can open it.
 type Door[In, Out any] struct{ entry Entry[In, Out] }

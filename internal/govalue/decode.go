@@ -1,0 +1,207 @@
+package govalue
+
+import (
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+)
+
+// Decode is json.Unmarshal for a text that has been read already, as an event
+// has for its key. The value shares no memory with the text, and errors of its
+// own do not quote it.
+func Decode[T any](n canon.Node, numbers Numbers) (T, error) {
+	d := decoder{numbers: numbers}
+	target := new(T)
+	// Starting from the pointer finds T's methods, and leaves null to them too.
+	p := planOf(reflect.TypeFor[*T]())
+	var err error
+	if p.elem == nil {
+		err = unmarshal(n.Raw(), target)
+	} else {
+		err = d.value(n, reflect.ValueOf(target).Elem(), p.elem)
+	}
+	if err != nil {
+		var zero T
+		return zero, err
+	}
+	return *target, nil
+}
+
+type decoder struct {
+	numbers Numbers
+	texts   strings.Builder // the chunk that short strings are cut from
+}
+
+func (d *decoder) value(n canon.Node, v reflect.Value, p *plan) error {
+	switch kind := n.Kind(); {
+	case p.ownJSON && p.kind != reflect.Pointer && v.CanInterface():
+		return withoutValue(v.Addr().Interface().(json.Unmarshaler).UnmarshalJSON(n.Raw()))
+	case p.ownJSON, p.fromText:
+		return leaveToLibrary(n, v)
+	case kind == canon.String && p.kind == reflect.String:
+		v.SetString(d.text(n))
+		return nil
+	case kind == canon.Numeric && setNumber(v, p.kind, n.Raw()):
+		return nil
+	case (kind == canon.True || kind == canon.False) && p.kind == reflect.Bool:
+		v.SetBool(kind == canon.True)
+		return nil
+	case kind == canon.Object && p.kind == reflect.Struct:
+		return d.object(n, v, p)
+	case kind == canon.Object && p.kind == reflect.Map:
+		return d.entries(n, v, p)
+	case kind == canon.Array && (p.kind == reflect.Slice || p.kind == reflect.Array):
+		return d.elements(n, v, p)
+	case kind == canon.String && p.kind == reflect.Slice && p.elem.kind == reflect.Uint8:
+		return d.base64(n, v)
+	case kind == canon.Null:
+		if v.CanSet() && (p.kind == reflect.Pointer || p.kind == reflect.Slice || p.kind == reflect.Map || p.kind == reflect.Interface) {
+			v.SetZero()
+		}
+		return nil
+	case p.kind == reflect.Pointer && allocate(v):
+		return d.value(n, v.Elem(), p.elem)
+	case p.kind == reflect.Interface && v.NumMethod() == 0:
+		untyped, err := d.untyped(n)
+		if err == nil {
+			v.Set(reflect.ValueOf(untyped))
+		}
+		return err
+	}
+	return misfit(n, v.Type())
+}
+
+// allocate reports whether the pointer now points at something. An embedded
+// pointer to an unexported struct cannot be set.
+func allocate(pointer reflect.Value) bool {
+	if pointer.IsNil() && pointer.CanSet() {
+		pointer.Set(reflect.New(pointer.Type().Elem()))
+	}
+	return !pointer.IsNil()
+}
+
+func (d *decoder) object(n canon.Node, v reflect.Value, p *plan) error {
+	next := 0 // Members mostly come in the order of the fields.
+	for name, member := range n.Members() {
+		at := next
+		if at == len(p.fields) || string(name.Text()) != string(p.fields[at].name) {
+			if at = p.find(name); at < 0 {
+				continue
+			}
+		}
+		f := &p.fields[at]
+		next = at + 1
+
+		target := v.Field(f.index[0])
+		for _, i := range f.index[1:] {
+			if target.Kind() == reflect.Pointer && !allocate(target) {
+				return within(string(f.name), misfit(member, target.Type()))
+			}
+			target = reflect.Indirect(target).Field(i)
+		}
+		var err error
+		if f.wrapper == nil {
+			err = d.value(member, target, f.plan)
+		} else {
+			err = quoted(member, target, f.wrapper)
+		}
+		if err != nil {
+			return within(string(f.name), err)
+		}
+	}
+	return nil
+}
+
+// find returns the field of that name, else the first in another letter case, else -1.
+func (p *plan) find(name canon.Node) int {
+	if at, ok := p.byName[string(name.Text())]; ok {
+		return at
+	}
+	return slices.IndexFunc(p.fields, func(f fieldPlan) bool { return name.EqualFold(f.name) })
+}
+
+func (d *decoder) elements(n canon.Node, v reflect.Value, p *plan) error {
+	switch count := n.Len(); {
+	case p.kind == reflect.Array:
+	case count == 0:
+		v.Set(reflect.MakeSlice(v.Type(), 0, 0))
+	default:
+		v.Grow(max(0, count-v.Len()))
+		v.SetLen(count)
+	}
+	i, room := 0, v.Len()
+	for element := range n.Elements() {
+		if i == room {
+			break
+		}
+		if err := d.value(element, v.Index(i), p.elem); err != nil {
+			return within(strconv.Itoa(i), err)
+		}
+		i++
+	}
+	for ; i < room; i++ {
+		v.Index(i).SetZero()
+	}
+	return nil
+}
+
+func (d *decoder) entries(n canon.Node, v reflect.Value, p *plan) error {
+	t := v.Type()
+	setKey := keySetter(t.Key())
+	if setKey == nil {
+		return misfit(n, t)
+	}
+	if v.IsNil() {
+		v.Set(reflect.MakeMapWithSize(t, n.Len()/2))
+	}
+	key, elem := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
+	for name, member := range n.Members() {
+		key.SetZero()
+		elem.SetZero()
+		err := d.value(member, elem, p.elem)
+		if err == nil {
+			err = setKey(key, name, d.text(name))
+		}
+		if err != nil {
+			return within("*", err) // A map's key is data.
+		}
+		v.SetMapIndex(key, elem)
+	}
+	return nil
+}
+
+// untyped decodes for an empty interface.
+func (d *decoder) untyped(n canon.Node) (_ any, err error) {
+	switch kind := n.Kind(); kind {
+	case canon.String:
+		return d.text(n), nil
+	case canon.Numeric:
+		return d.numbers.untyped(n)
+	case canon.True, canon.False:
+		return kind == canon.True, nil
+	case canon.Array:
+		list := make([]any, 0, n.Len())
+		for element := range n.Elements() {
+			value, err := d.untyped(element)
+			if err != nil {
+				return nil, err
+			}
+			list = append(list, value)
+		}
+		return list, nil
+	case canon.Object:
+		members := make(map[string]any, n.Len()/2)
+		for name, member := range n.Members() {
+			if members[d.text(name)], err = d.untyped(member); err != nil {
+				return nil, err
+			}
+		}
+		return members, nil
+	default:
+		return nil, nil
+	}
+}

@@ -1,0 +1,140 @@
+package govalue
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/base64"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+)
+
+// Short strings share allocations. A chunk is small, because one string that is
+// kept keeps all of it.
+const (
+	chunkSize   = 256
+	shortString = chunkSize / 4
+)
+
+func (d *decoder) text(n canon.Node) string {
+	text := n.Text()
+	switch {
+	case !n.IsPlain() && !utf8.Valid(text):
+		var repaired string
+		_ = json.Unmarshal(n.Raw(), &repaired) // The node is a string.
+		return repaired
+	case len(text) > shortString:
+		return string(text)
+	case len(text) > d.texts.Cap()-d.texts.Len():
+		d.texts.Reset()
+		d.texts.Grow(chunkSize)
+	}
+	start := d.texts.Len()
+	d.texts.Write(text)
+	return d.texts.String()[start:]
+}
+
+func (d *decoder) base64(n canon.Node, v reflect.Value) error {
+	data, err := base64.StdEncoding.AppendDecode([]byte{}, n.Text())
+	v.SetBytes(data)
+	return err
+}
+
+// setNumber reports whether the value is a number that can hold the literal.
+func setNumber[Text string | []byte](v reflect.Value, kind reflect.Kind, literal Text) bool {
+	switch {
+	case reflect.Int <= kind && kind <= reflect.Int64:
+		n, err := strconv.ParseInt(string(literal), 10, 64)
+		v.SetInt(n)
+		return err == nil && v.Int() == n
+	case reflect.Uint <= kind && kind <= reflect.Uintptr:
+		n, err := strconv.ParseUint(string(literal), 10, 64)
+		v.SetUint(n)
+		return err == nil && v.Uint() == n
+	case kind == reflect.Float32, kind == reflect.Float64:
+		n, err := strconv.ParseFloat(string(literal), v.Type().Bits())
+		v.SetFloat(n)
+		return err == nil
+	}
+	return false
+}
+
+// Numbers says what a number becomes in an empty interface.
+type Numbers int
+
+const (
+	// Floats makes it a float64, as encoding/json does.
+	Floats Numbers = iota
+	// Exact makes it a json.Number where a float64 would round it.
+	Exact
+)
+
+// maxExactDigits is the length up to which every decimal survives a float64.
+const maxExactDigits = 15
+
+func (numbers Numbers) untyped(n canon.Node) (any, error) {
+	literal := n.Raw()
+	float, err := strconv.ParseFloat(string(literal), 64)
+	switch {
+	case numbers == Exact && (err != nil || len(literal) > maxExactDigits && !encodesAs(float, literal)):
+		return json.Number(literal), nil
+	case err != nil:
+		return nil, misfit(n, reflect.TypeFor[float64]())
+	}
+	return float, nil
+}
+
+func encodesAs(float float64, literal []byte) bool {
+	// From 2^53 on, an integer's digits may read the same and mean a neighbour.
+	if isInteger := !bytes.ContainsAny(literal, ".eE"); isInteger {
+		return -canon.MaxExact < float && float < canon.MaxExact
+	}
+	text, err := json.Marshal(float)
+	return err == nil && bytes.Equal(text, literal)
+}
+
+// keySetter returns how a member's name becomes a map key, or nil if it cannot.
+func keySetter(t reflect.Type) func(key reflect.Value, name canon.Node, text string) error {
+	switch {
+	case reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
+		return func(key reflect.Value, name canon.Node, _ string) error { return leaveToLibrary(name, key) }
+	case t.Kind() == reflect.String:
+		return func(key reflect.Value, _ canon.Node, text string) error {
+			key.SetString(text)
+			return nil
+		}
+	case isInteger(t.Kind()):
+		return func(key reflect.Value, name canon.Node, text string) error {
+			if !setNumber(key, key.Kind(), text) {
+				return misfit(name, key.Type())
+			}
+			return nil
+		}
+	}
+	return nil
+}
+
+// leaveToLibrary is for the values whose rules are many and whose text is short.
+func leaveToLibrary(n canon.Node, v reflect.Value) error {
+	if !v.CanInterface() { // embedded, unexported and tagged
+		return misfit(n, v.Type())
+	}
+	return unmarshal(n.Raw(), v.Addr().Interface())
+}
+
+// quoted decodes a field with the ",string" option.
+func quoted(n canon.Node, v reflect.Value, wrapper reflect.Type) error {
+	holder := reflect.New(wrapper)
+	holder.Elem().Field(0).Set(v)
+	if json.Unmarshal(slices.Concat([]byte(`{"F":`), n.Raw(), []byte(`}`)), holder.Interface()) != nil {
+		return misfit(n, v.Type())
+	}
+	v.Set(holder.Elem().Field(0))
+	return nil
+}
+
+func unmarshal(data []byte, target any) error { return withoutValue(json.Unmarshal(data, target)) }
