@@ -87,7 +87,11 @@ func TestDistinctKeysLeaveMemoryAndGoroutinesFlat(t *testing.T) {
 			return int64(stats.HeapAlloc)
 		}
 		warm, goroutines := heapAfter(5_000), runtime.NumGoroutine()
-		assert.Less(r, heapAfter(50_000)-warm, int64(1<<20), "20 bytes kept for each key would show")
+		calls := 1_000_000
+		if testing.Short() {
+			calls = 50_000
+		}
+		assert.Less(r, heapAfter(calls)-warm, int64(1<<20), "a byte or two kept for each of a million keys would show")
 		assert.LessOrEqual(r, runtime.NumGoroutine(), goroutines)
 		runtime.KeepAlive(fn)
 	})
