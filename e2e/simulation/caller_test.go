@@ -86,8 +86,8 @@ func (c *caller) boot() {
 }
 
 func (c *caller) live() {
-	for range 2 + c.dice.IntN(4) {
-		time.Sleep(oneOf(c.dice, c.dice.upTo(20*time.Millisecond), c.span(c.dice)))
+	for range 2 + c.dice.IntN(5) {
+		time.Sleep(oneOf(c.dice, c.dice.upTo(20*time.Millisecond), c.span(c.dice), c.span(c.dice)))
 		v := c.newInvocation()
 		if v.batch = c.dice.chance(0.25); v.batch {
 			c.deliver(v)

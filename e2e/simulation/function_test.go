@@ -95,6 +95,9 @@ func (r *run) labour(ctx context.Context) error {
 	if d.chance(0.4) {
 		done = nil
 	}
+	if !v.calm && d.chance(3*v.mishapRate) { // Steps alone would seldom hit a running function.
+		v.locked(func() { v.suffer(d) })
+	}
 	var err error
 	select {
 	case <-time.After(length):

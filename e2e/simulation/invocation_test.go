@@ -78,7 +78,7 @@ func (v *invocation) within(d dice, do func(context.Context)) {
 func (v *invocation) step(d dice) (alive bool) {
 	time.Sleep(d.upTo(100 * time.Microsecond))
 	v.locked(func() {
-		if !v.calm && !v.dead && d.chance(v.mishapRate) {
+		if !v.calm && d.chance(v.mishapRate) {
 			v.suffer(d)
 		}
 	})
@@ -93,15 +93,18 @@ func (v *invocation) step(d dice) (alive bool) {
 }
 
 func (v *invocation) suffer(d dice) {
-	switch length := v.span(d); d.IntN(4) {
+	if v.dead {
+		return
+	}
+	switch length := v.span(d); d.IntN(5) {
 	case 0:
 		v.die("processes crashed")
-	case 1:
+	case 1, 2:
 		topic := "processes paused"
 		if length = oneOf(d, length, v.lease+length); length > v.lease {
 			topic = "processes paused past the lease"
 		}
-		v.pauseEnds = time.Now().Add(length)
+		v.pauseEnds = time.Now().Add(max(length, time.Until(v.pauseEnds)))
 		v.note(topic, "%v pauses for %v", v, length)
 	default:
 		length += d.upTo(4 * v.storeTimeout) // often longer than the library retries

@@ -34,6 +34,8 @@ var mutations = []mutation{
 		"newHold(c, record, prior, term)", "newHold(c, record, prior, c.schedule.termFrom(time.Now()))"},
 	{"the function starts only with the margin left", "idempotency/hold.go",
 		"time.Until(h.term.end) > h.schedule.margin()", "time.Until(h.term.end) > 0"},
+	{"a claim that took too long is made again", "idempotency/hold.go",
+		"time.Until(h.term.end) > h.schedule.margin()", "true"},
 	{"the function is cancelled a margin early", "idempotency/renew.go",
 		"time.Until(h.term.end) - h.schedule.margin()", "time.Until(h.term.end)"},
 
@@ -93,7 +95,7 @@ func TestMutations(t *testing.T) {
 			require.NoError(t, os.WriteFile(overlay, must(json.Marshal(map[string]map[string]string{"Replace": {original: mutant}})), 0o600))
 
 			output, _ := exec.CommandContext(t.Context(),
-				"go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-run", "^TestSchedules$", ".").CombinedOutput()
+				"go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-run", "^TestSchedules$", ".", "-schedules=20000").CombinedOutput()
 			found := violation.Find(output)
 			require.NotNil(t, found, "the simulation found no violation:\n%s", output)
 			t.Logf("%.140s", found)

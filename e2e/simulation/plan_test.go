@@ -82,6 +82,9 @@ func newPlan(seed uint64) plan {
 
 // span is the length of a delay, a pause or a slow function, on the lease's scale.
 func (p plan) span(d dice) time.Duration {
+	if d.chance(0.15) {
+		return p.lease - d.upTo(p.lease/5) // around the margin
+	}
 	return d.upTo(oneOf(d, p.lease/20, p.lease/3, p.lease, p.longestSpan()))
 }
 
