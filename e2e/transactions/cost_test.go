@@ -8,39 +8,13 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/e2e/rig"
 	"github.com/lambdaonce/lambdaonce/e2e/rig/embedded"
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/idempotency/phases"
 )
-
-type (
-	tx       = phases.Tx[types.TransactWriteItem]
-	function = func(context.Context, string) (string, error)
-)
-
-// inPhases counts its input as opened, calls the remote side, and counts the input
-// as settled. Reconcile finds every call made.
-func (c *counters) inPhases(remote func() error) function {
-	return rig.Must(phases.New(
-		func(_ context.Context, tx *tx, name string) (string, error) {
-			tx.Add(c.addOne(name + " opened"))
-			return name, nil
-		},
-		func(context.Context, string, string) (string, error) { return "done", remote() },
-		func(context.Context, string, string) (phases.Finding[string], error) {
-			return phases.Happened("done"), nil
-		},
-		func(_ context.Context, tx *tx, name, answer string, _ error) (string, error) {
-			tx.Add(c.addOne(name + " settled"))
-			return answer, nil
-		},
-		phases.Config{Name: "remote"}))(c.t)
-}
 
 // cost returns the requests and write units of a call whose items are under 1 KB.
 func (c *counters) cost(call func()) string {

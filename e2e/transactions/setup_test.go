@@ -16,10 +16,15 @@ import (
 	"github.com/lambdaonce/lambdaonce/e2e/rig"
 	"github.com/lambdaonce/lambdaonce/e2e/rig/embedded"
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/idempotency/phases"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 )
 
-type item = map[string]types.AttributeValue
+type (
+	item     = map[string]types.AttributeValue
+	tx       = phases.Tx[types.TransactWriteItem]
+	function = func(context.Context, string) (string, error)
+)
 
 // onEachEmulator runs a test on kumo and on moto, side by side.
 func onEachEmulator(t *testing.T, test func(t *testing.T, endpoint string)) {
@@ -81,6 +86,25 @@ func (c *counters) mustExist(name string) types.TransactWriteItem {
 	return types.TransactWriteItem{ConditionCheck: &types.ConditionCheck{
 		TableName: &c.table, Key: item{"id": text(name)}, ConditionExpression: new("attribute_exists(tally)"),
 	}}
+}
+
+// inPhases counts its input as opened, calls the remote side, and counts the input
+// as settled. Reconcile finds every call made.
+func (c *counters) inPhases(remote func() error) function {
+	return rig.Must(phases.New(
+		func(_ context.Context, tx *tx, name string) (string, error) {
+			tx.Add(c.addOne(name + " opened"))
+			return name, nil
+		},
+		func(context.Context, string, string) (string, error) { return "done", remote() },
+		func(context.Context, string, string) (phases.Finding[string], error) {
+			return phases.Happened("done"), nil
+		},
+		func(_ context.Context, tx *tx, name, answer string, failure error) (string, error) {
+			tx.Add(c.addOne(name + " settled"))
+			return answer, failure
+		},
+		phases.Config{Name: "remote"}))(c.t)
 }
 
 func (c *counters) values() map[string]string {

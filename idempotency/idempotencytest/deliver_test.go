@@ -65,7 +65,7 @@ func TestAnEffectUnderWayAtTheCrashLandsBeforeTheRedelivery(t *testing.T) {
 		store.Inject(2, idempotencytest.CrashBefore)
 
 		err := store.Deliver(t.Context(), func(ctx context.Context) error {
-			go store.Effect(ctx, "slow", func() error { time.Sleep(time.Hour); landed = true; return nil }) //nolint:errcheck // never returns
+			go func() { _ = store.Effect(ctx, "slow", func() error { time.Sleep(time.Hour); landed = true; return nil }) }()
 			synctest.Wait()
 			return store.Effect(ctx, "fatal", nil)
 		})
