@@ -1,0 +1,97 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/e2e/rig"
+)
+
+func TestASmallRunKeepsTheGuarantee(t *testing.T) {
+	t.Parallel()
+	var out strings.Builder
+	r, err := run(t.Context(), &out, 200, 2*time.Minute)
+	t.Log(&out)
+	require.NoError(t, err)
+
+	assert.Equal(t, 160, r.totals[sqs].committedOnce)
+	assert.Equal(t, 20, r.totals[ledger].committedOnce)
+	assert.Equal(t, 18, r.totals[payment].charges)
+	for _, fault := range storeFaults {
+		assert.Contains(t, out.String(), fault.name)
+	}
+}
+
+func calmTrial(t *testing.T, messages []*message) *trial {
+	trial, err := newTrial(t.Context(), messages)
+	require.NoError(t, err)
+	t.Cleanup(trial.close)
+	return trial
+}
+
+func TestRealRepeatsAreReported(t *testing.T) {
+	t.Parallel()
+	trial := calmTrial(t, []*message{{number: 1, example: sqs}, {number: 2, example: payment}})
+	require.NoError(t, trial.deliver(t.Context(), time.Minute))
+	require.NoError(t, trial.scan(t.Context(), trial.records, func(record item) {
+		_, err := rig.DynamoDB(trial.server.URL).DeleteItem(t.Context(),
+			&dynamodb.DeleteItemInput{TableName: &trial.records, Key: item{"id": record["id"]}})
+		require.NoError(t, err)
+	}))
+	require.NoError(t, trial.deliver(t.Context(), time.Minute))
+	require.NoError(t, trial.collect(t.Context()))
+
+	err := judge(trial.messages).err()
+	assert.ErrorContains(t, err, "message 1 (sqs) was committed 2 times")
+	assert.ErrorContains(t, err, "message 1 (sqs) was repeated without Uncertain")
+	assert.ErrorContains(t, err, "message 2 (payment) was repeated without Uncertain")
+}
+
+func TestARunEndsAtItsLimit(t *testing.T) {
+	t.Parallel()
+	trial := calmTrial(t, newMessages(3))
+	trial.proxy.SetRule(func(rig.Request) rig.Fault { return rig.Fault{Kind: rig.Answer500} })
+	require.NoError(t, trial.deliver(t.Context(), time.Second))
+	require.NoError(t, trial.collect(t.Context()))
+
+	r := judge(trial.messages)
+	require.Error(t, r.err())
+	for _, name := range examples {
+		assert.Equal(t, 1, r.totals[name].lost, name)
+	}
+}
+
+func TestEachViolationIsReported(t *testing.T) {
+	sound := func() *message {
+		return &message{
+			number: 1, example: ledger, deliveries: 4, answers: []string{"paid", "paid", "paid"},
+			requests: []string{"k", "k"}, charges: 1, certain: 1, uncertain: 1, commits: 1,
+		}
+	}
+	require.NoError(t, judge([]*message{sound()}).err())
+
+	for _, test := range []struct {
+		want  string
+		spoil func(*message)
+	}{
+		{"was lost", func(m *message) { m.commits = 0 }},
+		{"was lost", func(m *message) { m.charges = 0 }},
+		{"was lost", func(m *message) { m.declined, m.requests = true, nil }},
+		{"acknowledged only 2 times", func(m *message) { m.answers = m.answers[:2] }},
+		{"different answers", func(m *message) { m.answers[1] = "declined" }},
+		{"committed 2 times", func(m *message) { m.commits = 2 }},
+		{"charged 2 times", func(m *message) { m.charges = 2 }},
+		{"under the keys", func(m *message) { m.requests[1] = "other" }},
+		{"without Uncertain", func(m *message) { m.uncertain = 0 }},
+		{"without Uncertain", func(m *message) { m.certain = 2 }},
+	} {
+		m := sound()
+		test.spoil(m)
+		assert.ErrorContains(t, judge([]*message{m}).err(), test.want)
+	}
+}
