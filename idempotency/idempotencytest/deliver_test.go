@@ -65,7 +65,9 @@ func TestAnEffectUnderWayAtTheCrashLandsBeforeTheRedelivery(t *testing.T) {
 		store.Inject(2, idempotencytest.CrashBefore)
 
 		err := store.Deliver(t.Context(), func(ctx context.Context) error {
-			go func() { _ = store.Effect(ctx, "slow", func() error { time.Sleep(time.Hour); landed = true; return nil }) }()
+			go func() {
+				_ = store.Effect(ctx, "slow", func() error { time.Sleep(time.Hour); landed = true; return nil })
+			}()
 			synctest.Wait()
 			return store.Effect(ctx, "fatal", nil)
 		})
