@@ -64,6 +64,141 @@ Resources:
       MessageRetentionPeriod: 1209600 # 14 days
       SqsManagedSseEnabled: true
 
+  ShipFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: go1.x
+    Properties:
+      CodeUri: examples/sqs
+      Environment:
+        Variables:
+          SHIPMENTS_TABLE: !Ref ShipmentsTable
+          PROVIDER_URL: !Ref ProviderUrl
+      Policies:
+        - Statement:
+            - Effect: Allow
+              Action: [dynamodb:PutItem, dynamodb:GetItem]
+              Resource: !GetAtt IdempotencyTable.Arn
+            - Effect: Allow
+              Action: [dynamodb:UpdateItem]
+              Resource: !GetAtt ShipmentsTable.Arn
+
+  ShipmentsTable:
+    Type: AWS::DynamoDB::Table
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - { AttributeName: orderId, AttributeType: S }
+      KeySchema:
+        - { AttributeName: orderId, KeyType: HASH }
+
+  # An SQS event on the function would be shorter, but SAM grants it every queue in the account.
+  ShipPolling:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: poll-orders
+      Roles: [!Ref ShipFunctionRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+            Resource: [!GetAtt Orders.Arn, !GetAtt FifoOrders.Arn]
+
+  OrdersMapping:
+    Type: AWS::Lambda::EventSourceMapping
+    DependsOn: ShipPolling
+    Properties:
+      FunctionName: !Ref ShipFunction
+      EventSourceArn: !GetAtt Orders.Arn
+      BatchSize: 10
+      FunctionResponseTypes: [ReportBatchItemFailures]
+
+  FifoOrdersMapping:
+    Type: AWS::Lambda::EventSourceMapping
+    DependsOn: ShipPolling
+    Properties:
+      FunctionName: !Ref ShipFunction
+      EventSourceArn: !GetAtt FifoOrders.Arn
+      BatchSize: 10
+      FunctionResponseTypes: [ReportBatchItemFailures]
+
+  Orders:
+    Type: AWS::SQS::Queue
+    Properties:
+      VisibilityTimeout: 180 # Six times the function's timeout, so a crashed attempt's lease is long over.
+      SqsManagedSseEnabled: true
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt FailedOrders.Arn
+        maxReceiveCount: 5
+
+  FailedOrders:
+    Type: AWS::SQS::Queue
+    Properties:
+      MessageRetentionPeriod: 1209600 # 14 days
+      SqsManagedSseEnabled: true
+
+  FifoOrders:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-orders.fifo
+      FifoQueue: true
+      ContentBasedDeduplication: true
+      VisibilityTimeout: 180
+      SqsManagedSseEnabled: true
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt FailedFifoOrders.Arn
+        maxReceiveCount: 5
+
+  FailedFifoOrders:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-failed-orders.fifo
+      FifoQueue: true
+      MessageRetentionPeriod: 1209600 # 14 days
+      SqsManagedSseEnabled: true
+
+  # For each user, an entry for each payment and a balance for each currency.
+  LedgerTable:
+    Type: AWS::DynamoDB::Table
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - { AttributeName: userId, AttributeType: S }
+        - { AttributeName: entry, AttributeType: S }
+      KeySchema:
+        - { AttributeName: userId, KeyType: HASH }
+        - { AttributeName: entry, KeyType: RANGE }
+
+  LedgerFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: go1.x
+    Properties:
+      CodeUri: examples/ledger
+      Environment:
+        Variables:
+          LEDGER_TABLE: !Ref LedgerTable
+          PROVIDER_URL: !Ref ProviderUrl
+      Policies:
+        # A transaction has no IAM action of its own: each of its writes needs one.
+        - Statement:
+            - Effect: Allow
+              Action: [dynamodb:PutItem, dynamodb:GetItem]
+              Resource: !GetAtt IdempotencyTable.Arn
+            - Effect: Allow
+              Action: [dynamodb:PutItem, dynamodb:UpdateItem]
+              Resource: !GetAtt LedgerTable.Arn
+              Condition:
+                ForAnyValue:StringEquals:
+                  dynamodb:EnclosingOperation: [TransactWriteItems]
+      EventInvokeConfig:
+        MaximumRetryAttempts: 2
+        DestinationConfig:
+          OnFailure:
+            Type: SQS
+            Destination: !GetAtt FailedPayments.Arn
+
 Outputs:
   IdempotencyTable:
     Value: !Ref IdempotencyTable
@@ -71,3 +206,17 @@ Outputs:
     Value: !Ref PaymentFunction
   FailedPayments:
     Value: !Ref FailedPayments
+  ShipmentsTable:
+    Value: !Ref ShipmentsTable
+  Orders:
+    Value: !Ref Orders
+  FailedOrders:
+    Value: !Ref FailedOrders
+  FifoOrders:
+    Value: !Ref FifoOrders
+  FailedFifoOrders:
+    Value: !Ref FailedFifoOrders
+  LedgerTable:
+    Value: !Ref LedgerTable
+  LedgerFunction:
+    Value: !Ref LedgerFunction

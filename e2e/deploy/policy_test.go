@@ -21,6 +21,8 @@ import (
 func workloads() map[string][]string {
 	return map[string][]string{
 		"PaymentFunction": {"payment.json", "payment-changed-amount.json", "payment-declined.json"},
+		"ShipFunction":    {"sqs.json", "sqs-fifo.json"},
+		"LedgerFunction":  {"ledger.json", "ledger-declined.json"},
 	}
 }
 
