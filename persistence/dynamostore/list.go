@@ -13,25 +13,13 @@ import (
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-// Page is a part of a table's in-progress records.
-type Page struct {
-	// Records are the unexpired ones: running, released and abandoned. There
-	// may be none although more pages follow.
-	Records []persistence.Record
-	// Unreadable has an error for each in-progress item that is damaged or
-	// of a later format version.
-	Unreadable []error
-	// Next is the cursor of the next page, or empty after the last.
-	Next string
-}
-
 // ListInProgress scans one page of the table for records in progress, whichever
-// format wrote them. The cursor is empty at first, then [Page.Next]. The limit
+// format wrote them. The cursor is empty at first, then the page's Next. The limit
 // bounds the items examined, in any status; 0 examines up to 1 MB.
-func ListInProgress(ctx context.Context, client dynamodb.ScanAPIClient, table string, options *Options, cursor string, limit int32) (Page, error) {
+func ListInProgress(ctx context.Context, client dynamodb.ScanAPIClient, table string, options *Options, cursor string, limit int32) (persistence.Page, error) {
 	s := &Store{table: table, layout: newLayout(options)}
 	if err := s.validate(client); err != nil {
-		return Page{}, err
+		return persistence.Page{}, err
 	}
 	input, keyAttr := s.inProgressScan()
 	if limit > 0 {
@@ -39,14 +27,14 @@ func ListInProgress(ctx context.Context, client dynamodb.ScanAPIClient, table st
 	}
 	var err error
 	if input.ExclusiveStartKey, err = s.layout.parseCursor(cursor); err != nil {
-		return Page{}, err
+		return persistence.Page{}, err
 	}
 	got, err := client.Scan(ctx, input)
 	if err != nil {
-		return Page{}, s.explain(&exchange{}, "Scan", err)
+		return persistence.Page{}, s.explain(&exchange{}, "Scan", err)
 	}
 
-	var page Page
+	var page persistence.Page
 	for _, found := range got.Items {
 		keys := itemReader{item: found}
 		if record, err := s.decode(&exchange{}, keys.text(keyAttr), found); err != nil {

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+type exitCode int
+
+const (
+	exitOK exitCode = iota
+	exitFailed
+	exitUsage
+	exitNotFound
+	exitRefused
+	exitUnsafeTable
+	exitTableWarning
+)
+
+const exitCodeHelp = `  0  done
+  1  the store failed, or what it holds cannot be read
+  2  a flag or an input file is wrong
+  3  there is no such record
+  4  the change was refused
+  5  the table makes calls fail or run twice
+  6  the table has only lesser problems
+`
+
+// exitError is an error with an exit code other than exitFailed.
+type exitError struct {
+	error
+	code exitCode
+}
+
+func (code exitCode) errorf(format string, args ...any) error {
+	return exitError{fmt.Errorf(format, args...), code}
+}
+
+func exitCodeOf(err error) exitCode {
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.code
+	} else if err != nil {
+		return exitFailed
+	}
+	return exitOK
+}
+
+// flagNames turns the library's fields into the flags that set them here.
+var flagNames = strings.NewReplacer(
+	"idempotency: ", "", "dynamostore: ", "", "Name: is", "--name is", "Name: must", "--name must",
+	"KeyPath", "--key-path", "FingerprintPath", "--fingerprint-path",
+	"Options.KeyAttr", "--key-attr", "Options.SortKeyAttr", "--sort-key-attr", "Options.SortKeyValue", "--sort-key-value",
+	"Options.StaticPartitionValue", "--static-partition-value", "Options.StatusAttr", "--status-attr",
+	"Options.ExpiryAttr", "--expiry-attr", "Options.LeaseAttr", "--lease-attr",
+	"Options.FingerprintAttr", "--fingerprint-attr", "Options.DataAttr", "--data-attr", "Options.Prefix", "--redis-prefix",
+	"in Options", "with the layout flags", "in the options", "with the layout flags",
+)
+
+// fromLibrary rewords one of the library's errors, which may be nil.
+func (code exitCode) fromLibrary(err error) error {
+	if err == nil {
+		return nil
+	}
+	return code.errorf("%s", flagNames.Replace(err.Error()))
+}

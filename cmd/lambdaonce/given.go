@@ -1,0 +1,115 @@
+package main
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/result"
+)
+
+// givenOutcome holds the flags that say what complete stores.
+type givenOutcome struct {
+	*invocation
+	path          string
+	none, raw     bool
+	failure       result.Failure
+	status        int
+	headerEntries []string
+}
+
+func newGivenOutcome(inv *invocation) *givenOutcome {
+	g := &givenOutcome{invocation: inv}
+	flags := inv.group("The outcome")
+	flags.StringVar(&g.path, "result", "", "the `file` with the result as JSON, or with an HTTP response's body; - is standard input")
+	flags.BoolVar(&g.raw, "raw", false, "take the file's bytes as they are: a codec's output, or a binary body")
+	flags.BoolVar(&g.none, "no-result", false, "success, for a function that returns only an error")
+	flags.StringVar(&g.failure.Message, "error", "", "a Final error's `text`")
+	flags.StringVar(&g.failure.Type, "error-type", "errorString", "its Go type `name`, which is Lambda's errorType")
+	flags.IntVar(&g.status, "status", 0, "an HTTP response's status `code`, for a key of httpkey")
+	flags.StringArrayVar(&g.headerEntries, "header", nil, "one of its headers, as `'Name: value'`; may be repeated")
+	return g
+}
+
+func (g *givenOutcome) read() (outcome result.Outcome, err error) {
+	if err := cmp.Or(
+		g.exclude("error", "result", "no-result", "status"),
+		g.exclude("no-result", "result", "status"),
+		g.require("error", "error-type"),
+		g.require("result", "raw"),
+		g.require("status", "header"),
+	); err != nil {
+		return outcome, err
+	}
+	switch {
+	case g.given("error") != "":
+		outcome.Kind = result.Failed
+		outcome.Data, err = jsonio.Encode(g.failure)
+	case g.given("status") != "":
+		outcome.Data, err = g.response()
+	case g.raw:
+		outcome.Data, err = g.readBytes("result", g.path)
+	case g.given("scope") != "":
+		err = exitUsage.errorf("an HTTP key is completed with a response: give its --status")
+	case g.none:
+		outcome.Data = []byte("null")
+	case g.given("result") != "":
+		outcome.Data, err = g.json()
+	default:
+		err = exitUsage.errorf("give the outcome with --result, --no-result, --error or --status")
+	}
+	return outcome, err
+}
+
+func (g *givenOutcome) json() ([]byte, error) {
+	text, err := g.readJSON("result", g.path)
+	if err != nil {
+		return nil, err
+	}
+	value := jsontext.Value(text)
+	if err := value.Compact(jsontext.AllowDuplicateNames(false)); err != nil {
+		return nil, exitUsage.errorf("--result %s: %w", g.path, err)
+	}
+	return value, nil
+}
+
+var headerEntry = regexp.MustCompile("^([\\w!#$%&'*+.^`|~-]+):[ \t]*([^\\x00-\\x1f\\x7f]*?)[ \t]*$")
+
+func (g *givenOutcome) response() (_ []byte, err error) {
+	if g.status < http.StatusOK || g.status > 599 {
+		return nil, exitUsage.errorf("--status is %d, and must be from 200 to 599", g.status)
+	}
+	response := httpresponse.Response{Status: g.status}
+	if g.raw {
+		response.Body, err = g.readBytes("result", g.path)
+	} else if g.given("result") != "" {
+		response.Body, err = g.readText("result", g.path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	response.Base64 = !utf8.Valid(response.Body)
+
+	header := http.Header{}
+	for _, entry := range g.headerEntries {
+		match := headerEntry.FindStringSubmatch(entry)
+		if match == nil {
+			return nil, exitUsage.errorf("--header %q is not of the form 'Name: value'", entry)
+		}
+		header.Add(match[1], match[2])
+	}
+	if header.Get("Content-Type") == "" && jsonio.Valid(response.Body) {
+		header.Set("Content-Type", "application/json")
+	}
+	for _, name := range slices.Sorted(maps.Keys(header)) {
+		response.Fields = append(response.Fields, httpresponse.Field{Action: httpresponse.Set, Name: name, Values: header[name]})
+	}
+	return response.Encode(), nil
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"testing"
+
+	"github.com/aws/aws-lambda-go/events"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
+)
+
+func request(headers string) string {
+	return fmt.Sprintf(`{"httpMethod": "POST", "path": "/pay", "headers": {%s}, "body": %q}`, headers, order)
+}
+
+// serve sends a request of the caller "single" to a handler that fails.
+func (w *world) serve(keyPath, event string) events.APIGatewayProxyResponse {
+	protect, err := httpkey.Middleware(httpkey.Config{
+		Name: "api", Store: w.config.Store, Scope: httpkey.SingleCaller, Mode: httpkey.Hybrid, KeyPath: keyPath,
+	})
+	require.NoError(w.t, err)
+	reply, err := httpkey.Lambda(protect(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
+		rw.WriteHeader(http.StatusBadGateway)
+	}))).Invoke(w.t.Context(), []byte(event))
+	require.NoError(w.t, err)
+	return decode[events.APIGatewayProxyResponse](w.t, output{stdout: string(reply)})
+}
+
+func TestHTTPKeysAreFoundAndCompletedWithAResponse(t *testing.T) {
+	w := newWorld(t)
+	for _, c := range []struct {
+		keyPath, event string
+		flags          []string
+	}{
+		{"", request(`"idempotency-key": "k-1"`), []string{"--header-key", ` "k-1"`}},
+		{"", request(`"Idempotency-Key": "k-2"`), nil},
+		{"", request(""), nil},
+		{"id", request(""), []string{"--key-path", "id"}},
+	} {
+		run := func(args ...string) output {
+			return cli(c.event, slices.Concat(args, w.flags, c.flags, []string{"--name", "api", "--scope", "single"})...)
+		}
+		require.Equal(t, exitNotFound, run("show").code)
+		require.Equal(t, http.StatusBadGateway, w.serve(c.keyPath, c.event).StatusCode)
+		assert.Equal(t, exitNotFound, run("show", "--tenant", "acme").code)
+
+		out := run("complete", "--status", "201", "--header", "location: /pay/1", "--result", tempFile(t, "\ufeff"+`{"paid": true}`))
+		require.Equal(t, exitOK, out.code, out.stderr)
+
+		replay := w.serve(c.keyPath, c.event)
+		assert.Equal(t, http.StatusCreated, replay.StatusCode)
+		assert.JSONEq(t, `{"paid": true}`, replay.Body)
+		assert.Equal(t, map[string]string{"Content-Type": "application/json", "Location": "/pay/1", "Idempotent-Replayed": "true"}, replay.Headers)
+		assert.Contains(t, run("show").stdout,
+			"Response     201 Created\nHeader       Content-Type: application/json\nHeader       Location: /pay/1\nBody         {\"paid\":true}\n")
+	}
+}
+
+func TestARequestWithoutAKeyIsExplained(t *testing.T) {
+	for event, want := range map[string]string{
+		order:                               "not an HTTP request",
+		request(`"Idempotency-Key": "a,b"`): "more than one key",
+		request(""):                         "selects nothing",
+		`{"httpMethod": "OPTIONS"}`:         "its method",
+	} {
+		out := cli(event, "key", "--name", "api", "--scope", "s", "--key-path", "absent")
+		assert.Equal(t, exitUsage, out.code)
+		assert.Contains(t, out.stderr, want)
+	}
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+)
+
+const standardInput = "-"
+
+// readBytes reads the file that a flag names.
+func (inv *invocation) readBytes(flag, path string) ([]byte, error) {
+	source := inv.stdin
+	switch {
+	case path != standardInput:
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, exitUsage.errorf("--%s: %w", flag, err)
+		}
+		defer file.Close()
+		source = file
+	case source == nil:
+		return nil, exitUsage.errorf("only one of --event and --result can come from standard input")
+	default:
+		inv.stdin = nil
+	}
+	data, err := io.ReadAll(io.LimitReader(source, canon.MaxSize+1))
+	if len(data) > canon.MaxSize {
+		err = canon.ErrTooLarge
+	}
+	if err != nil {
+		return nil, exitUsage.errorf("--%s %s: %w", flag, path, err)
+	}
+	return data, nil
+}
+
+// readText follows a byte order mark, which Windows' editors and shells write.
+func (inv *invocation) readText(flag, path string) ([]byte, error) {
+	data, err := inv.readBytes(flag, path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	return data, err
+}
+
+// readJSON reads one JSON value.
+func (inv *invocation) readJSON(flag, path string) ([]byte, error) {
+	text, err := inv.readText(flag, path)
+	if err != nil {
+		return nil, err
+	}
+	doc, err := canon.Parse(text)
+	if err != nil {
+		return nil, exitUsage.errorf("--%s %s: %w", flag, path, locate(text, err))
+	}
+	doc.Release()
+	return text, nil
+}
+
+// locate gives a syntax error its line, and the character that the library's
+// own errors do not quote.
+func locate(text []byte, err error) error {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return errors.New("it is empty")
+	}
+	syntax, ok := errors.AsType[*jsontext.SyntacticError](json.Unmarshal(text, new(jsontext.Value), jsontext.AllowDuplicateNames(true)))
+	if !ok {
+		return err
+	}
+	before := text[:syntax.ByteOffset]
+	return fmt.Errorf("line %d, column %d: %w; it must be one JSON value, in UTF-8 or in UTF-16 with a byte order mark",
+		1+bytes.Count(before, []byte("\n")), 1+utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]), syntax.Err)
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func Example() {
+	run([]string{"key", "--name", "charge", "--key-path", "[userId, paymentId]", "--event", "../../testdata/events/payment.json"},
+		os.Stdin, os.Stdout, os.Stderr)
+	// Output:
+	// Selected     ["u_1042","pay_7001"]
+	// Key          charge#5c22a46ef99360df31671c5fc791477008adc9e4ad5629913dc573912d4d2aab
+}
+
+func TestEveryFlagIsInTheHelpAndTheManual(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/cli.md")
+	require.NoError(t, err)
+	for _, c := range commands {
+		assert.Contains(t, cli("", "--help").stdout, "\n  "+c.name+" ")
+		help := cli("", c.name, "--help")
+		assert.Equal(t, exitOK, help.code)
+		assert.Equal(t, help, cli("", "help", c.name))
+		for _, flag := range regexp.MustCompile(`--[a-z-]+`).FindAllString(help.stdout, -1) {
+			assert.Regexp(t, "`"+flag+"[` ]", string(manual))
+		}
+	}
+}
+
+func TestMistakesAreNamedBeforeAnyRequest(t *testing.T) {
+	w := newWorld(t)
+	key := "charge#" + strings.Repeat("a", 64)
+	for line, want := range map[string]string{
+		"shw":                                                   `"shw" is not a command`,
+		"show --tabel t":                                        "unknown flag: --tabel",
+		"key --name n event.json":                               `unexpected argument "event.json"`,
+		"show":                                                  "--name",
+		"show order-1":                                          "not a stored key",
+		"show KEY#OWNER#0":                                      "not a stored key",
+		"show KEY --tenant t":                                   "either a stored key or --tenant",
+		"show KEY --format powertools-python":                   "not in the format",
+		"show KEY --table=a/b":                                  "table name",
+		"show KEY --sort-key-value v":                           "--sort-key-value needs --sort-key-attr",
+		"show KEY --endpoint-url localhost:80":                  "must start with http://",
+		"show KEY --profile nobody":                             "nobody",
+		"show KEY --redis-cluster":                              "needs --redis",
+		"show KEY --redis x --table t":                          "--table does not go with --redis",
+		"key --name n --format python":                          "powertools-python",
+		"key --name n --key-path [0":                            "--key-path: ",
+		"key --name n --key-path ID":                            "letter case",
+		"key --name n --token=":                                 "empty",
+		"key --name n --token t --key-path id":                  "--key-path does not go with --token",
+		"key --name n --header-key k":                           "needs --scope",
+		"key --name n --message m":                              "needs --batch",
+		"key --name n --batch kafka":                            "sqs, kinesis or dynamodb",
+		"key --name n --event absent.json":                      "absent.json",
+		"list --state completed":                                "running, abandoned or released",
+		"release KEY --ttl 7d":                                  "--ttl",
+		"complete KEY":                                          "give the outcome",
+		"complete KEY --error e --no-result":                    "does not go with",
+		"complete KEY --status 99":                              "200 to 599",
+		"complete KEY --status 200 --header x":                  "'Name: value'",
+		"complete --name n --result -":                          "only one of --event and --result",
+		"complete --name n --scope s --header-key k --result -": "--status",
+	} {
+		out := cli(order, strings.Fields(strings.Replace(line, "KEY", key, 1))...)
+		assert.Equal(t, exitUsage, out.code, line)
+		assert.Contains(t, out.stderr, want, line)
+	}
+	assert.Empty(t, w.db.TakeRequests())
+	assert.Equal(t, exitUsage, cli("").code)
+}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/result"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// outcomeReport is a record's data, decoded. At most one field is set.
+type outcomeReport struct {
+	Result     *content        `json:"result,omitzero"`
+	Response   *responseReport `json:"response,omitzero"`
+	FinalError *result.Failure `json:"finalError,omitzero"`
+	Saved      *content        `json:"saved,omitzero"`
+	ResultLost bool            `json:"resultLost,omitzero"`
+}
+
+type responseReport struct {
+	Status  int         `json:"status"`
+	Headers http.Header `json:"headers"`
+	Body    *content    `json:"body"`
+
+	fields []httpresponse.Field
+}
+
+// content is bytes in the most readable form that they have.
+type content struct {
+	JSON   jsontext.Value `json:"json,omitzero"`
+	Text   string         `json:"text,omitempty"`
+	Binary []byte         `json:"base64,omitempty"`
+}
+
+func newContent(data []byte) *content {
+	switch {
+	case !utf8.Valid(data):
+		return &content{Binary: data}
+	case jsonio.Valid(data):
+		return &content{JSON: data}
+	}
+	return &content{Text: string(data)}
+}
+
+func readOutcome(ctx context.Context, store persistence.Store, record *persistence.Record) (r outcomeReport, _ error) {
+	if record.Status == persistence.InProgress && record.Encoding == "" {
+		return r, nil
+	}
+	outcome, err := result.Unpack(ctx, record, store.Get)
+	if err != nil {
+		return r, err
+	}
+	switch outcome.Kind {
+	case result.Lost:
+		r.ResultLost = true
+	case result.State:
+		r.Saved = newContent(outcome.Data)
+	case result.Failed:
+		failure, err := jsonio.Decode[result.Failure](outcome.Data)
+		if err != nil {
+			return r, fmt.Errorf("the stored Final error is damaged: %w", err)
+		}
+		r.FinalError = &failure
+	case result.Value:
+		response, err := httpresponse.Decode(outcome.Data)
+		if err != nil {
+			return outcomeReport{Result: newContent(outcome.Data)}, nil
+		}
+		r.Response = &responseReport{response.Status, http.Header{}, newContent(response.Body), response.Fields}
+		response.Apply(r.Response.Headers)
+	}
+	return r, nil
+}
+
+func (r outcomeReport) print(p *printer) {
+	switch {
+	case r.ResultLost:
+		p.field("Result", "lost: the function succeeded, but its result could not be stored")
+	case r.Saved != nil:
+		r.Saved.print(p, "Saved")
+	case r.Result != nil:
+		r.Result.print(p, "Result")
+	case r.FinalError != nil:
+		p.field("Final error", r.FinalError.Type+": "+r.FinalError.Message)
+		for _, cause := range r.FinalError.Wraps {
+			p.field("Wraps", cause.Type+": "+cause.Message)
+		}
+	case r.Response != nil:
+		p.field("Response", strconv.Itoa(r.Response.Status)+" "+http.StatusText(r.Response.Status))
+		for _, field := range r.Response.fields {
+			if field.Action != httpresponse.Delete {
+				p.field("Header", field.Name+": "+strings.Join(field.Values, ", "))
+			}
+		}
+		r.Response.Body.print(p, "Body")
+	}
+}
+
+func (c *content) print(p *printer, label string) {
+	switch {
+	case c.JSON != nil:
+		p.json(label, c.JSON)
+	case c.Binary != nil:
+		p.field(label, "(base64) "+base64.StdEncoding.EncodeToString(c.Binary))
+	default:
+		p.field(label, "(text) "+c.Text)
+	}
+}

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/url"
+	"os"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/lambdaonce/lambdaonce/persistence"
+	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
+	"github.com/lambdaonce/lambdaonce/persistence/redisstore"
+)
+
+// location holds the flags that lead to a store.
+type location struct {
+	*invocation
+	*table
+	redisURL, redisPrefix string
+	redisCluster          bool
+}
+
+func newLocation(inv *invocation) *location {
+	l := &location{invocation: inv, table: newTable(inv)}
+	flags := inv.group("Valkey or Redis, in place of a table")
+	flags.StringVar(&l.redisURL, "redis", "", "a redis:// or rediss:// `URL`; the password may be in $REDISCLI_AUTH")
+	flags.StringVar(&l.redisPrefix, "redis-prefix", "idempotency:", "the `text` before each key")
+	flags.BoolVar(&l.redisCluster, "redis-cluster", false, "the URL is that of a cluster")
+	return l
+}
+
+// connection is an open store.
+type connection struct {
+	persistence.Store
+	// list returns a page of the records in progress.
+	list func(ctx context.Context, cursor string, size int32) (persistence.Page, error)
+}
+
+// use calls do with the store, within the time limit.
+func (l *location) use(format persistence.Format, do func(context.Context, connection) error) error {
+	if err := cmp.Or(
+		l.exclude("redis", "table", "region", "profile", "endpoint-url"),
+		l.require("redis", "redis-prefix", "redis-cluster"),
+	); err != nil {
+		return err
+	}
+	ctx, cancel := l.context()
+	defer cancel()
+	if l.given("redis") != "" {
+		return l.useRedis(ctx, format, do)
+	}
+	client, err := l.connect(ctx)
+	if err != nil {
+		return err
+	}
+	store, err := dynamostore.New(client, l.name, &l.layout).WithFormat(format)
+	if err != nil {
+		return err
+	}
+	return do(ctx, connection{store, func(ctx context.Context, cursor string, size int32) (persistence.Page, error) {
+		return dynamostore.ListInProgress(ctx, client, l.name, &l.layout, cursor, size)
+	}})
+}
+
+func (l *location) useRedis(ctx context.Context, format persistence.Format, do func(context.Context, connection) error) error {
+	if format != persistence.Native {
+		return exitUsage.errorf("keys in a Powertools format are kept only in DynamoDB")
+	}
+	client, err := l.redisClient()
+	if bad, ok := errors.AsType[*url.Error](err); ok {
+		err = bad.Err // The URL may hold a password.
+	}
+	if err != nil {
+		return exitUsage.errorf("--redis: %w", err)
+	}
+	defer client.Close()
+	options := &redisstore.Options{Prefix: l.redisPrefix}
+	return do(ctx, connection{redisstore.New(client, options), func(ctx context.Context, cursor string, size int32) (persistence.Page, error) {
+		node, ok := client.(*redis.Client)
+		if !ok {
+			return persistence.Page{}, errors.New("a cluster is listed one primary at a time: give each one's URL, without --redis-cluster")
+		}
+		return redisstore.ListInProgress(ctx, node, options, cursor, size)
+	}})
+}
+
+func (l *location) redisClient() (redis.UniversalClient, error) {
+	logging.Disable()
+	password := os.Getenv("REDISCLI_AUTH")
+	if l.redisCluster {
+		options, err := redis.ParseClusterURL(l.redisURL)
+		if err != nil {
+			return nil, err
+		}
+		options.Password = cmp.Or(options.Password, password)
+		return redis.NewClusterClient(options), nil
+	}
+	options, err := redis.ParseURL(l.redisURL)
+	if err != nil {
+		return nil, err
+	}
+	options.Password = cmp.Or(options.Password, password)
+	return redis.NewClient(options), nil
+}

@@ -1,0 +1,225 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/lambdaonce/lambdaonce"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// target is a key, and how it was found.
+type target struct {
+	Message     string         `json:"message,omitempty"`
+	Selected    jsontext.Value `json:"selected,omitzero"`
+	Key         string         `json:"key,omitempty"`
+	Fingerprint string         `json:"fingerprint,omitempty"`
+	// Error is why there is no key.
+	Error failure `json:"error,omitzero"`
+}
+
+func (t target) print(p *printer) {
+	p.field("Message", t.Message)
+	p.json("Selected", t.Selected)
+	p.field("Key", t.Key)
+	p.field("Fingerprint", t.Fingerprint)
+	p.field("Error", t.Error.String())
+}
+
+// failure is an error inside a report.
+type failure struct{ err error }
+
+func (f failure) String() string {
+	if f.err == nil {
+		return ""
+	}
+	return f.err.Error()
+}
+
+func (f failure) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
+
+func (f failure) of(message string) error { return fmt.Errorf("message %s: %w", message, f.err) }
+
+// finder holds the flags that lead to keys.
+type finder struct {
+	*invocation
+	rules                        keys.Rules
+	format, tenant, event, token string
+	batch, message               string
+	scope, headerKey             string
+}
+
+func newFinder(inv *invocation) *finder {
+	f := &finder{invocation: inv}
+	flags := inv.group("Deriving the key")
+	flags.StringVar(&f.rules.Name, "name", "", "the function's Config.`Name`")
+	flags.StringVar(&f.rules.KeyPath, "key-path", "", "its KeyPath, a JMESPath `expression` (default the whole event)")
+	flags.StringVar(&f.rules.FingerprintPath, "fingerprint-path", "", "its FingerprintPath, a JMESPath `expression`")
+	flags.StringVar(&f.format, "format", "native", "its `Format`: native, powertools-python or powertools-typescript")
+	flags.StringVar(&f.event, "event", standardInput, "the `file` with the event, or the input of Call, as JSON; - is standard input")
+	flags.StringVar(&f.token, "token", "", "the `text` that was given to CallWithKey, or that Hooks.Key returned")
+	flags.StringVar(&f.tenant, "tenant", "", "the invocation's Lambda tenant `ID`")
+	flags.StringVar(&f.batch, "batch", "", "derive a key for each message from this `source`: sqs, kinesis or dynamodb")
+	flags.StringVar(&f.message, "message", "", "only the message with this messageId or eventID, given as `ID`")
+	flags.StringVar(&f.scope, "scope", "", "the `caller` of an HTTP request, as httpkey's Scope names it")
+	flags.StringVar(&f.headerKey, "header-key", "", "the `value` of its Idempotency-Key header")
+	return f
+}
+
+func keyCommand(inv *invocation) func() (report, error) {
+	f := newFinder(inv)
+	return func() (report, error) {
+		targets, err := f.find()
+		if err != nil {
+			return nil, err
+		}
+		if f.batch == "" {
+			only, err := targets[0], targets[0].Error.err
+			only.Error = failure{}
+			return only, err
+		}
+		if i := slices.IndexFunc(targets, func(t target) bool { return t.Error.err != nil }); i >= 0 {
+			err = targets[i].Error.of(targets[i].Message)
+		}
+		return reports[target](targets), err
+	}
+}
+
+// find returns one target or, with --batch, at least one.
+func (f *finder) find() ([]target, error) {
+	if f.flags.NArg() > 0 {
+		return f.storedKey(strings.TrimSpace(f.flags.Arg(0)))
+	}
+	if err := cmp.Or(
+		f.exclude("token", "key-path", "batch", "scope"),
+		f.exclude("scope", "fingerprint-path", "format", "batch"),
+		f.exclude("header-key", "key-path", "event"),
+		f.require("scope", "header-key"),
+		f.require("batch", "message"),
+	); err != nil {
+		return nil, err
+	}
+	if f.given("batch") != "" {
+		return f.messageKeys()
+	}
+	deriver, err := f.deriver()
+	if err != nil {
+		return nil, err
+	}
+	var found target
+	switch {
+	case f.given("scope") != "":
+		found, err = f.httpKey(deriver)
+	case f.given("token") != "":
+		found, err = f.tokenKey(deriver)
+	default:
+		found, err = f.eventKey(deriver)
+	}
+	return []target{found}, err
+}
+
+// findOne is find for a command that changes a record.
+func (f *finder) findOne() (target, error) {
+	targets, err := f.find()
+	if err != nil {
+		return target{}, err
+	}
+	for _, t := range targets {
+		if t.Key != targets[0].Key {
+			return target{}, exitUsage.errorf("the batch's %d messages have different keys: pick one with --message", len(targets))
+		}
+	}
+	return targets[0], targets[0].Error.err
+}
+
+func (f *finder) storedKey(key string) ([]target, error) {
+	format, ok := formatOf(key)
+	if !ok {
+		return nil, exitUsage.errorf("%q is not a stored key, which is a name, # and a hash: "+
+			"derive one with --name and --event, --token or --header-key", key)
+	}
+	if flag := f.given("name", "key-path", "fingerprint-path", "event", "token", "tenant", "batch", "message", "scope", "header-key"); flag != "" {
+		return nil, exitUsage.errorf("give either a stored key or --%s", flag)
+	}
+	if f.given("format") != "" && formats[f.format] != format {
+		return nil, exitUsage.errorf("the key is not in the format %s: leave --format out", f.format)
+	}
+	f.rules.Format = format
+	return []target{{Key: key}}, nil
+}
+
+var formats = map[string]persistence.Format{
+	"native":                                 persistence.Native,
+	string(persistence.PowertoolsPython):     persistence.PowertoolsPython,
+	string(persistence.PowertoolsTypeScript): persistence.PowertoolsTypeScript,
+}
+
+var storedHash = regexp.MustCompile(`.#(?:([0-9a-f]{64})|([0-9a-f]{32})|([0-9A-Za-z+/]{22}==))$`)
+
+// formatOf tells a key's format by its hash. A result that was written in
+// another format than its function reads would replay wrongly.
+func formatOf(key string) (format persistence.Format, ok bool) {
+	switch match := storedHash.FindStringSubmatch(key); {
+	case match == nil:
+		return "", false
+	case match[1] != "":
+		return persistence.Native, true
+	case match[2] != "":
+		return persistence.PowertoolsPython, true
+	}
+	return persistence.PowertoolsTypeScript, true
+}
+
+func (f *finder) deriver() (*keys.Deriver, error) {
+	var known bool
+	if f.rules.Format, known = formats[f.format]; !known {
+		return nil, exitUsage.errorf("--format is %q: use native, powertools-python or powertools-typescript", f.format)
+	}
+	if f.rules.Name == "" {
+		return nil, exitUsage.errorf("a key is derived with --name, which is the function's Config.Name")
+	}
+	deriver, err := keys.New(f.rules)
+	return deriver, exitUsage.fromLibrary(err)
+}
+
+func (f *finder) tokenKey(deriver *keys.Deriver) (_ target, err error) {
+	var event []byte
+	if f.rules.FingerprintPath != "" {
+		if event, err = f.readJSON("event", f.event); err != nil {
+			return target{}, err
+		}
+	}
+	id, err := deriver.TokenWithEvent(f.tenant, f.token, event)
+	return target{Key: id.Key, Fingerprint: id.Fingerprint}, exitUsage.fromLibrary(err)
+}
+
+func (f *finder) eventKey(deriver *keys.Deriver) (target, error) {
+	event, err := f.readJSON("event", f.event)
+	if err != nil {
+		return target{}, err
+	}
+	found := f.selector(deriver)(event)
+	if found.Error.err != nil {
+		if source := batchSourceOf(event); source != "" {
+			found.Error.err = exitUsage.errorf("%w; for a consumer made with package batch, add --batch %s", found.Error.err, source)
+		}
+	}
+	return found, nil
+}
+
+// selector returns a function that derives an event's key. A selection that
+// makes no key is kept too, since it shows what is wrong.
+func (f *finder) selector(deriver *keys.Deriver) func(event []byte) target {
+	expression := lambdaonce.MustCompile(cmp.Or(f.rules.KeyPath, "@")) // The deriver has checked it.
+	return func(event []byte) target {
+		id, err := deriver.FromEvent(f.tenant, event)
+		selected, _ := expression.Search(event) // Its error is the deriver's too.
+		return target{Selected: jsontext.Value(selected), Key: id.Key, Fingerprint: id.Fingerprint, Error: failure{exitUsage.fromLibrary(err)}}
+	}
+}
