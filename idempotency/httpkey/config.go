@@ -1,0 +1,195 @@
+package httpkey
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+const (
+	keyHeader      = "Idempotency-Key"
+	oldKeyHeader   = "X-Idempotency-Key"
+	replayedHeader = "Idempotent-Replayed"
+
+	defaultDerivedTTL = 5 * time.Minute
+	// API Gateway takes no larger request.
+	defaultMaxBodyBytes = 10 << 20
+	// With its headers, such a response is still within what can be stored.
+	defaultMaxResponseBytes = 30 << 20
+)
+
+// Mode says what happens to a request without a key.
+type Mode int
+
+// The modes.
+const (
+	// Required refuses it with 400.
+	Required Mode = iota
+	// Optional hands it to the handler unprotected.
+	Optional
+	// Hybrid derives a key from it, which lasts for Config.DerivedTTL.
+	Hybrid
+)
+
+// Config says which requests are protected, whose they are, and where their
+// responses are kept.
+type Config struct {
+	// Name is the namespace of the keys. A changed name forgets every earlier
+	// request. Required.
+	Name string
+
+	// Store keeps the records. Required.
+	Store persistence.Store
+
+	// Scope names the authenticated caller, so that nobody gets another's
+	// response. An error or an empty name is 401. [JWTClaim], [IAMCaller],
+	// [IAMRole], [Principal], [APIKey] and [SingleCaller] are ready. Required.
+	Scope func(*http.Request) (string, error)
+
+	// Mode says what happens to a request without a key. Default: Required.
+	Mode Mode
+
+	// Headers are the names under which a key may come, in any letter case.
+	// Default: Idempotency-Key and X-Idempotency-Key.
+	Headers []string
+
+	// Methods are protected, and all others pass through. Default: POST and PATCH.
+	Methods []string
+
+	// KeyPath is the JMESPath expression that, in Hybrid mode, selects a key from
+	// a JSON body. Default: the whole request is the key.
+	KeyPath string
+
+	// TTL is how long a response is replayed for a client's key. Default: 24 hours.
+	TTL time.Duration
+
+	// DerivedTTL is the same for a derived key. It is short, because a person may
+	// really buy the same thing twice. Default: 5 minutes.
+	DerivedTTL time.Duration
+
+	// Keep says whether a response of 300 or above is stored, or releases its key
+	// so that a retry runs. A 2xx is always stored. Default: [DefaultKeep].
+	Keep func(status int) bool
+
+	// MaxBodyBytes limits a protected request's body, as sent and once inflated.
+	// A larger one is 413. Default: 10 MiB.
+	MaxBodyBytes int
+
+	// MaxResponseBytes limits what an http.Handler may write, since its response
+	// waits in memory until it is stored. Default: 30 MiB.
+	MaxResponseBytes int
+
+	// Codec changes the bytes of a stored response, to encrypt them.
+	// Default: they are stored as they are.
+	Codec idempotency.Codec[[]byte]
+
+	// Lease is how long a crashed attempt keeps its key. Default: 45 seconds.
+	Lease time.Duration
+
+	// Wait is how long a duplicate waits for the running request's response
+	// before it gets 409. Default: it does not wait.
+	Wait time.Duration
+
+	// HoldAbandoned refuses a key after a crash, panic or timeout, until an
+	// operator decides. Default: the next request runs again.
+	HoldAbandoned bool
+
+	// CacheBytes is the memory for replaying responses without asking the store.
+	// Default: no cache.
+	CacheBytes int
+
+	// StoreTimeout limits one store request. Default: 3 seconds.
+	StoreTimeout time.Duration
+
+	// Observer hears how each request with a protected method ended. Default: none.
+	Observer func(context.Context, idempotency.Event)
+
+	// Logger receives faults, and never a body, a scope or a client's key.
+	// Default: slog.Default().
+	Logger *slog.Logger
+}
+
+// DefaultKeep stores every response but those that invite a retry: 5xx, 401,
+// 403, 408, 409, 425 and 429.
+func DefaultKeep(status int) bool {
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout,
+		http.StatusConflict, http.StatusTooEarly, http.StatusTooManyRequests:
+		return false
+	}
+	return status < http.StatusInternalServerError
+}
+
+// resolve checks the fields that are about HTTP, and fills in their defaults.
+func (c Config) resolve() (Config, error) {
+	switch {
+	case c.Scope == nil:
+		return c, errors.New("Scope: required, so that no caller gets another's response; if there is only one, use httpkey.SingleCaller")
+	case c.Mode < Required || c.Mode > Hybrid:
+		return c, fmt.Errorf("Mode: %d is not Required, Optional or Hybrid", c.Mode)
+	case c.KeyPath != "" && c.Mode != Hybrid:
+		return c, errors.New("KeyPath: only the Hybrid mode derives keys")
+	case c.DerivedTTL != 0 && c.Mode != Hybrid:
+		return c, errors.New("DerivedTTL: only the Hybrid mode derives keys")
+	case c.DerivedTTL != 0 && c.DerivedTTL < time.Millisecond:
+		return c, fmt.Errorf("DerivedTTL: %v is under 1ms; give a time.Duration, such as 30*time.Second", c.DerivedTTL)
+	case c.MaxBodyBytes < 0:
+		return c, fmt.Errorf("MaxBodyBytes: %d is negative", c.MaxBodyBytes)
+	case c.MaxResponseBytes < 0:
+		return c, fmt.Errorf("MaxResponseBytes: %d is negative", c.MaxResponseBytes)
+	}
+	if i := slices.IndexFunc(c.Headers, isNotToken); i >= 0 {
+		return c, fmt.Errorf("Headers: %q is not a header's name", c.Headers[i])
+	}
+	if i := slices.IndexFunc(c.Methods, isNotToken); i >= 0 {
+		return c, fmt.Errorf("Methods: %q is not a method", c.Methods[i])
+	}
+	c.Headers = slices.Clone(orDefault(c.Headers, keyHeader, oldKeyHeader))
+	c.Methods = slices.Clone(orDefault(c.Methods, http.MethodPost, http.MethodPatch))
+	c.DerivedTTL = cmp.Or(c.DerivedTTL, defaultDerivedTTL)
+	c.MaxBodyBytes = cmp.Or(c.MaxBodyBytes, defaultMaxBodyBytes)
+	c.MaxResponseBytes = cmp.Or(c.MaxResponseBytes, defaultMaxResponseBytes)
+	if c.Keep == nil {
+		c.Keep = DefaultKeep
+	}
+	return c, nil
+}
+
+func (c Config) protocol() idempotency.Config {
+	return idempotency.Config{
+		Name: c.Name, Store: c.Store, TTL: c.TTL, Lease: c.Lease, Wait: c.Wait, HoldAbandoned: c.HoldAbandoned,
+		CacheBytes: c.CacheBytes, StoreTimeout: c.StoreTimeout, Observer: c.Observer, Logger: c.Logger,
+	}
+}
+
+func orDefault(given []string, defaults ...string) []string {
+	if len(given) == 0 {
+		return defaults
+	}
+	return given
+}
+
+func isNotToken(name string) bool {
+	return name == "" || strings.ContainsFunc(name, func(r rune) bool {
+		return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
+	})
+}
+
+// hasName reports whether name is among names, in any letter case.
+func hasName(names []string, name string) bool {
+	for _, candidate := range names {
+		if len(candidate) == len(name) && strings.EqualFold(candidate, name) {
+			return true
+		}
+	}
+	return false
+}

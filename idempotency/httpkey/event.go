@@ -1,0 +1,178 @@
+package httpkey
+
+import (
+	"context"
+	"encoding/base64"
+	"io"
+	"iter"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/aws/aws-lambda-go/events"
+
+	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
+)
+
+// Event is an HTTP request as Lambda delivers it.
+type Event interface {
+	events.APIGatewayProxyRequest | events.APIGatewayV2HTTPRequest | events.ALBTargetGroupRequest | events.LambdaFunctionURLRequest
+}
+
+type eventKey struct{}
+
+// EventFrom returns the event behind a request's context, if it is an E. It
+// serves a Scope, and any handler under [Lambda]. Do not change the event.
+func EventFrom[E Event](ctx context.Context) (*E, bool) {
+	event, ok := ctx.Value(eventKey{}).(*E)
+	return event, ok
+}
+
+// front translates between HTTP and one kind of event, and decides nothing.
+type front[E Event, R any] struct {
+	request func(*E) eventRequest
+	// read takes from a handler's response what the front would pass on.
+	read  func(*E, *R) *httpresponse.Response
+	write func(*E, *httpresponse.Response) R
+}
+
+// eventRequest is what all events have. The path and the query are escaped.
+type eventRequest struct {
+	method, path, query string
+	header              http.Header
+	body                string
+	base64              bool
+	sourceIP            string
+}
+
+func (f front[E, R]) httpRequest(ctx context.Context, event *E) *http.Request {
+	in := f.request(event)
+	address := &url.URL{Path: in.path, RawQuery: in.query}
+	if plain, err := url.PathUnescape(in.path); err == nil && plain != in.path {
+		address.Path, address.RawPath = plain, in.path
+	}
+	r := (&http.Request{
+		Method: in.method, URL: address, RequestURI: address.RequestURI(), Header: in.header, Host: in.header.Get("Host"),
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+	}).WithContext(context.WithValue(ctx, eventKey{}, event))
+	if in.sourceIP != "" {
+		r.RemoteAddr = net.JoinHostPort(in.sourceIP, "0")
+	}
+	if data, err := decodeBody(in.body, in.base64); err != nil {
+		r.Body, r.ContentLength = io.NopCloser(failingReader{err}), -1
+	} else {
+		(&bufferedBody{data: data}).rewind(r)
+		r.ContentLength = int64(len(data))
+	}
+	return r
+}
+
+type failingReader struct{ err error }
+
+func (r failingReader) Read([]byte) (int, error) { return 0, r.err }
+
+func decodeBody(body string, encoded bool) ([]byte, error) {
+	if encoded {
+		return base64.StdEncoding.DecodeString(body)
+	}
+	return []byte(body), nil
+}
+
+func encodeBody(response *httpresponse.Response) (body string, encoded bool) {
+	if response.Base64 || !utf8.Valid(response.Body) {
+		return base64.StdEncoding.EncodeToString(response.Body), true
+	}
+	return string(response.Body), false
+}
+
+// mergeHeaders joins an event's two maps. Where both have a name, the first
+// holds only the last of the values.
+func mergeHeaders(single map[string]string, multi map[string][]string) http.Header {
+	header := make(http.Header, max(len(single), len(multi)))
+	put := func(name string, values []string) {
+		name = http.CanonicalHeaderKey(name)
+		if earlier, ok := header[name]; ok {
+			values = append(earlier, values...)
+		}
+		header[name] = values
+	}
+	values := make([]string, 0, max(len(single), len(multi)))
+	for name, given := range multi {
+		values = append(values, given...)
+		put(name, slices.Clip(values[len(values)-len(given):]))
+	}
+	for name, value := range single {
+		if len(multi[name]) == 0 {
+			values = append(values, value)
+			put(name, slices.Clip(values[len(values)-1:]))
+		}
+	}
+	return header
+}
+
+// joinQuery is mergeHeaders for the query.
+func joinQuery(single map[string]string, multi map[string][]string, escape func(string) string) string {
+	var pairs []formField
+	for name, values := range multi {
+		for _, value := range values {
+			pairs = append(pairs, formField{name, value})
+		}
+	}
+	for name, value := range single {
+		if len(multi[name]) == 0 {
+			pairs = append(pairs, formField{name, value})
+		}
+	}
+	sortByName(pairs)
+	var query strings.Builder
+	for _, pair := range pairs {
+		query.WriteString("&" + escape(pair.name) + "=" + escape(pair.value))
+	}
+	return strings.TrimPrefix(query.String(), "&")
+}
+
+// readResponse keeps a handler's two maps apart by their actions.
+func readResponse(status int, single map[string]string, multi map[string][]string, body string, encoded bool) *httpresponse.Response {
+	response := &httpresponse.Response{Status: status, Fields: make([]httpresponse.Field, 0, len(single)+len(multi))}
+	for name, value := range single {
+		response.Fields = append(response.Fields, set(name, value))
+	}
+	for name, values := range multi {
+		response.Fields = append(response.Fields, add(name, values...))
+	}
+	if data, err := decodeBody(body, encoded); err == nil {
+		response.Body, response.Base64 = data, encoded
+	} else {
+		response.Body = []byte(body)
+	}
+	return response
+}
+
+// sentFields yields the headers that a front can send. None has trailers.
+func sentFields(response *httpresponse.Response) iter.Seq[httpresponse.Field] {
+	return func(yield func(httpresponse.Field) bool) {
+		for _, field := range response.Fields {
+			isTrailer := field.Name == "Trailer" || strings.HasPrefix(field.Name, http.TrailerPrefix)
+			if len(field.Values) > 0 && !isTrailer && !yield(field) {
+				return
+			}
+		}
+	}
+}
+
+// joinedHeaders returns the headers in one line each, and the cookies, which
+// cannot be joined.
+func joinedHeaders(response *httpresponse.Response) (headers map[string]string, cookies []string) {
+	headers = make(map[string]string, len(response.Fields))
+	for field := range sentFields(response) {
+		if strings.EqualFold(field.Name, "Set-Cookie") {
+			cookies = append(cookies, field.Values...)
+		} else {
+			headers[field.Name] = strings.Join(field.Values, ", ")
+		}
+	}
+	return headers, cookies
+}

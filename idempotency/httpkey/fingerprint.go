@@ -1,0 +1,198 @@
+package httpkey
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"io"
+	"maps"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+)
+
+// Stored fingerprints and derived keys depend on every byte that this file
+// hashes. docs/http.md is its specification.
+
+type digest = [sha256.Size]byte
+
+// What follows one of these bytes was compared as that kind of thing.
+const (
+	kindBytes     = 'b'
+	kindForm      = 'f'
+	kindJSON      = 'j'
+	kindMultipart = 'm'
+	kindSelected  = 's'
+)
+
+// maxFields is the most that are sorted. A longer form is compared as bytes.
+const maxFields = 10_000
+
+// fingerprint is equal for two requests that ask for the same thing. A body that
+// is not what its type says is compared as bytes, and left to the handler.
+func fingerprint(r *http.Request, body []byte) digest {
+	var headBuffer, queryBuffer [256]byte
+	path, rawQuery := target(r)
+	query := appendForm(queryBuffer[:0], rawQuery)
+	head := appendTexts(headBuffer[:0], r.Method, path)
+	head = append(binary.AppendUvarint(head, uint64(len(query))), query...)
+
+	contentType := r.Header.Get("Content-Type")
+	mediaType, _, _ := strings.Cut(contentType, ";")
+	mediaType = strings.ToLower(strings.TrimSpace(mediaType))
+	isForm := mediaType == "application/x-www-form-urlencoded"
+
+	// curl -d calls everything a form, JSON too.
+	if strings.HasSuffix(mediaType, "/json") || strings.HasSuffix(mediaType, "+json") || (isForm || mediaType == "") && opensJSON(body) {
+		if sum, err := sumJSON(append(head, kindJSON), body); err == nil {
+			return sum
+		}
+	}
+	switch {
+	case len(body) == 0:
+	case isForm:
+		return sha256.Sum256(appendForm(head, string(body)))
+	case strings.HasPrefix(mediaType, "multipart/"):
+		if parts, ok := multipartFields(contentType, body); ok {
+			return sha256.Sum256(appendFields(append(head, kindMultipart), parts))
+		}
+	}
+	var sum digest
+	hash := sha256.New()
+	hash.Write(append(head, kindBytes))
+	hash.Write(body)
+	hash.Sum(sum[:0])
+	return sum
+}
+
+var segmentEscaper = strings.NewReplacer("%", "%25", "/", "%2F")
+
+// target returns the path, in one spelling, and the query. It prefers what the
+// client sent to the URL, of which a router may have stripped a prefix.
+func target(r *http.Request) (path, query string) {
+	sent := r.RequestURI
+	if !strings.HasPrefix(sent, "/") {
+		sent = r.URL.RequestURI()
+	}
+	if path, query, _ = strings.Cut(sent, "?"); !strings.Contains(path, "%") {
+		return path, query
+	}
+	segments := strings.Split(path, "/")
+	for i, segment := range segments {
+		if plain, err := url.PathUnescape(segment); err == nil {
+			segments[i] = segmentEscaper.Replace(plain)
+		}
+	}
+	return strings.Join(segments, "/"), query
+}
+
+func trimBOM(body []byte) []byte { return bytes.TrimPrefix(body, []byte("\uFEFF")) }
+
+func opensJSON(body []byte) bool {
+	body = bytes.TrimLeft(trimBOM(body), " \t\r\n")
+	return len(body) > 0 && (body[0] == '{' || body[0] == '[')
+}
+
+func parseJSON(body []byte) (*canon.Document, error) { return canon.Parse(trimBOM(body)) }
+
+func sumJSON(head, body []byte) (digest, error) {
+	doc, err := parseJSON(body)
+	if err != nil {
+		return digest{}, err
+	}
+	defer doc.Release()
+	return canon.SumValue(head, doc.Root())
+}
+
+type formField struct{ name, value string }
+
+// appendForm appends a query or a form.
+func appendForm(dst []byte, form string) []byte {
+	fields := make([]formField, 0, 16)
+	for pair := range strings.SplitSeq(form, "&") {
+		if pair == "" {
+			continue
+		}
+		name, value, _ := strings.Cut(pair, "=")
+		name, nameErr := url.QueryUnescape(name)
+		value, valueErr := url.QueryUnescape(value)
+		if nameErr != nil || valueErr != nil || len(fields) == maxFields {
+			return append(append(dst, kindBytes), form...)
+		}
+		fields = append(fields, formField{name, value})
+	}
+	return appendFields(append(slices.Grow(dst, len(form)+2), kindForm), fields)
+}
+
+// sortByName keeps the values of one name in order, since they are a list.
+func sortByName(fields []formField) {
+	slices.SortStableFunc(fields, func(a, b formField) int { return strings.Compare(a.name, b.name) })
+}
+
+func appendFields(dst []byte, fields []formField) []byte {
+	sortByName(fields)
+	for _, field := range fields {
+		dst = appendTexts(dst, field.name, field.value)
+	}
+	return dst
+}
+
+// multipartFields gives each part as its name, and a digest of its headers and content.
+func multipartFields(contentType string, body []byte) (fields []formField, ok bool) {
+	_, params, err := mime.ParseMediaType(contentType)
+	if err != nil {
+		return nil, false
+	}
+	reader, hash, buffer := multipart.NewReader(bytes.NewReader(body), params["boundary"]), sha256.New(), make([]byte, min(len(body), 4096))
+	for len(fields) <= maxFields {
+		part, err := reader.NextPart()
+		if err != nil {
+			return fields, err == io.EOF //nolint:errorlint // A wrapped EOF is a body that was cut short.
+		}
+		hash.Reset()
+		hash.Write(partHeaders(part))
+		if _, err := io.CopyBuffer(hash, part, buffer); err != nil {
+			break
+		}
+		fields = append(fields, formField{part.FormName(), string(hash.Sum(nil))})
+	}
+	return nil, false
+}
+
+func partHeaders(part *multipart.Part) (form []byte) {
+	for _, name := range slices.Sorted(maps.Keys(part.Header)) {
+		for _, value := range part.Header[name] {
+			if name == "Content-Disposition" || name == "Content-Type" {
+				value = respellParameters(value)
+			}
+			form = appendTexts(form, name, value)
+		}
+	}
+	return append(form, 0)
+}
+
+// respellParameters evens out quotes, spaces, order and the case of names.
+func respellParameters(value string) string {
+	kind, params, err := mime.ParseMediaType(value)
+	if err != nil {
+		return value
+	}
+	form := appendTexts([]byte{0}, kind)
+	for _, name := range slices.Sorted(maps.Keys(params)) {
+		form = appendTexts(form, name, params[name])
+	}
+	return string(form)
+}
+
+// appendTexts appends each text after its length.
+func appendTexts(dst []byte, texts ...string) []byte {
+	for _, text := range texts {
+		dst = append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+	}
+	return dst
+}

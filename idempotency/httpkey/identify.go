@@ -1,0 +1,112 @@
+package httpkey
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/headerkey"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/internal/port"
+	"github.com/lambdaonce/lambdaonce/internal/query"
+)
+
+// clientKey is what a request's headers say. The zero value is no key.
+type clientKey struct {
+	text    string
+	refusal *problem
+}
+
+// readKey looks at every header, since a map that was filled by hand may spell
+// a name in any way, or in several.
+func (g *guard) readKey(header http.Header) (key clientKey) {
+	for name, values := range header {
+		if !hasName(g.Headers, name) {
+			continue
+		}
+		for _, value := range values {
+			text, err := headerkey.Parse(value)
+			if err == nil && key.text != "" && key.text != text {
+				err = headerkey.ErrConflict
+			}
+			switch {
+			case errors.Is(err, headerkey.ErrConflict):
+				return clientKey{refusal: badRequest("key_conflict", "The request cannot be used: %v.", err)}
+			case err != nil:
+				return clientKey{refusal: badRequest("key_malformed", "The %s header cannot be used: %v.", g.Headers[0], err)}
+			}
+			key.text = text
+		}
+	}
+	return key
+}
+
+// identify reads the request, and returns its stored key and fingerprint or a *problem.
+func (g *guard) identify(e *exchange, key clientKey) (none keys.Identity, err error) {
+	r := &e.request
+	sent, err := e.body.fill(r, g.MaxBodyBytes)
+	if err != nil {
+		return none, err
+	}
+	e.body.rewind(r) // A Scope may check a signature of the body.
+	scope, err := g.Scope(r)
+	if err == nil && strings.TrimSpace(scope) == "" {
+		err = errors.New("the name is empty")
+	}
+	switch {
+	case err != nil:
+		return none, unknownCaller(err)
+	case key.refusal != nil:
+		return none, key.refusal
+	case key.text == "" && g.Mode != Hybrid:
+		return none, keyMissing(fmt.Sprintf("Send the header %s with a new value, such as a UUID, and repeat it on each retry.", g.Headers[0]),
+			fault.NoKey("the request has no %s header", g.Headers[0]))
+	}
+	body, err := decodeContent(r.Header, sent, g.MaxBodyBytes)
+	if err != nil {
+		return none, err
+	}
+
+	tenant, digest := port.Tenant(r.Context()), fingerprint(r, body)
+	id := keys.Identity{Fingerprint: hex.EncodeToString(digest[:])}
+	if key.text != "" {
+		id.Key = g.keys.ClientKey(tenant, scope, key.text)
+		return id, nil
+	}
+	if g.keyPath != nil {
+		if digest, err = selectedDigest(r, body, g.keyPath); err != nil {
+			return none, g.underivable(err)
+		}
+	}
+	id.Key = g.keys.DerivedKey(tenant, scope, digest[:])
+	return id, nil
+}
+
+// selectedDigest covers the method and the path too, so that one order can be
+// both paid and refunded.
+func selectedDigest(r *http.Request, body []byte, keyPath *query.Expression) (sum digest, err error) {
+	doc, err := parseJSON(body)
+	if err != nil {
+		return sum, err
+	}
+	defer doc.Release()
+	path, _ := target(r)
+	err = keyPath.Select(doc.Root(), func(value any) (err error) {
+		sum, err = canon.SumValue(append(appendTexts(nil, r.Method, path), kindSelected), value)
+		return err
+	})
+	return sum, err
+}
+
+func (g *guard) underivable(err error) *problem {
+	cause := fault.BadInput
+	if _, missing := errors.AsType[query.MissingError](err); missing {
+		cause = fault.NoKey
+	}
+	return keyMissing(fmt.Sprintf("Send the header %s, or a JSON body with one value for %s.", g.Headers[0], g.keyPath),
+		cause("KeyPath %#q: %w", g.keyPath, err))
+}

@@ -1,0 +1,75 @@
+package httpkey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-lambda-go/lambda"
+
+	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+)
+
+// Lambda serves an http.Handler behind a REST API, an HTTP API, a load balancer
+// or a Function URL, whichever sends the event. It protects nothing by itself:
+// wrap the handler, or some of its routes, in [Middleware].
+func Lambda(h http.Handler) lambda.Handler { return lambdaHandler{h} }
+
+type lambdaHandler struct{ http.Handler }
+
+// eventShape has the members by which events are told apart.
+type eventShape struct {
+	HTTPMethod     string
+	RequestContext struct {
+		DomainName string
+		ELB        *struct{}
+		HTTP       struct{ Method string }
+	}
+}
+
+func (h lambdaHandler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
+	shape, err := jsonio.Decode[eventShape](payload)
+	switch origin := shape.RequestContext; {
+	case err != nil:
+		return nil, fmt.Errorf("httpkey: decoding the event: %w", err)
+	case origin.ELB != nil:
+		return albFront.serve(ctx, payload, h.Handler)
+	case shape.HTTPMethod != "":
+		return restFront.serve(ctx, payload, h.Handler)
+	case origin.HTTP.Method == "":
+		return nil, errors.New("httpkey: the event is not an HTTP request; for other events, use idempotency.Wrap or package batch")
+	case strings.Contains(origin.DomainName, ".lambda-url."):
+		return functionURLFront.serve(ctx, payload, h.Handler)
+	default:
+		return httpAPIFront.serve(ctx, payload, h.Handler)
+	}
+}
+
+func (f front[E, R]) serve(ctx context.Context, payload []byte, h http.Handler) ([]byte, error) {
+	event, err := jsonio.Decode[E](payload)
+	if err != nil {
+		return nil, fmt.Errorf("httpkey: decoding the event: %w", err)
+	}
+	r, rec := f.httpRequest(ctx, &event), &recorder{limit: math.MaxInt}
+	defer removeUploads(r, new(http.Request))
+	h.ServeHTTP(rec, r)
+
+	// What follows is what net/http would do.
+	rec.WriteHeader(http.StatusOK)
+	response := &rec.response
+	hasType := slices.ContainsFunc(response.Fields, func(field httpresponse.Field) bool {
+		return hasName([]string{"Content-Type", "Content-Encoding"}, field.Name)
+	})
+	if !hasType && len(response.Body) > 0 {
+		response.Fields = append(response.Fields, set("Content-Type", http.DetectContentType(response.Body)))
+	}
+	if r.Method == http.MethodHead {
+		response.Body = nil
+	}
+	return jsonio.Encode(f.write(&event, response))
+}

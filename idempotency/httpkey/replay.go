@@ -1,0 +1,115 @@
+package httpkey
+
+import (
+	"context"
+	"iter"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
+)
+
+// unstored are the headers that belong to one session or one connection.
+var unstored = []string{
+	"Set-Cookie", "Set-Cookie2", "Authentication-Info", replayedHeader,
+	"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authentication-Info", "Proxy-Authorization", "Proxy-Connection",
+	"TE", "Transfer-Encoding", "Upgrade",
+}
+
+// storable returns what is kept of a response to a request with these headers.
+func storable(response *httpresponse.Response, request http.Header) *httpresponse.Response {
+	connection := response.Values("Connection")
+	dropped := func(field httpresponse.Field) bool {
+		name := strings.TrimPrefix(field.Name, http.TrailerPrefix)
+		return hasName(unstored, name) || lists(connection, name)
+	}
+	negotiated := isGzip(response.Values("Content-Encoding")) && acceptsGzip(request)
+	if !negotiated && !slices.ContainsFunc(response.Fields, dropped) {
+		return response
+	}
+	kept := *response
+	kept.Negotiated, kept.Fields = negotiated, slices.DeleteFunc(slices.Clone(response.Fields), dropped)
+	return &kept
+}
+
+// replay turns a stored response into the answer to a request with these headers.
+func (g *guard) replay(stored *httpresponse.Response, request http.Header) *httpresponse.Response {
+	if stored.Negotiated && !acceptsGzip(request) {
+		if plain, err := inflate(stored.Body, g.MaxResponseBytes); err == nil {
+			stored.Body, stored.Base64 = plain, false
+			stored.Fields = slices.DeleteFunc(stored.Fields, func(field httpresponse.Field) bool {
+				return hasName([]string{"Content-Encoding", "Content-Length", "Content-Digest", "Repr-Digest"}, field.Name)
+			})
+		}
+	}
+	stored.Fields = append(stored.Fields, set(replayedHeader, "true"))
+	return stored
+}
+
+func acceptsGzip(request http.Header) bool {
+	byWildcard := false
+	for item := range items(request["Accept-Encoding"]) {
+		coding, weight, _ := strings.Cut(strings.ToLower(item), ";")
+		q, err := strconv.ParseFloat(strings.TrimPrefix(strings.TrimSpace(weight), "q="), 64)
+		switch accepted := err != nil || q > 0; strings.TrimSpace(coding) {
+		case "gzip":
+			return accepted
+		case "*":
+			byWildcard = accepted
+		}
+	}
+	return byWildcard
+}
+
+// items yields the members of a header that is a list.
+func items(values []string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, value := range values {
+			for item := range strings.SplitSeq(value, ",") {
+				if !yield(strings.TrimSpace(item)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func lists(values []string, name string) bool {
+	for item := range items(values) {
+		if strings.EqualFold(item, name) {
+			return true
+		}
+	}
+	return false
+}
+
+func set(name string, values ...string) httpresponse.Field {
+	return httpresponse.Field{Action: httpresponse.Set, Name: name, Values: values}
+}
+
+func add(name string, values ...string) httpresponse.Field {
+	return httpresponse.Field{Action: httpresponse.Add, Name: name, Values: values}
+}
+
+// responseCodec writes the stored form, and passes it through the user's codec, if any.
+type responseCodec struct{ outer idempotency.Codec[[]byte] }
+
+func (c responseCodec) Encode(ctx context.Context, key string, response *httpresponse.Response) ([]byte, error) {
+	if c.outer == nil {
+		return response.Encode(), nil
+	}
+	return c.outer.Encode(ctx, key, response.Encode())
+}
+
+func (c responseCodec) Decode(ctx context.Context, key string, data []byte) (_ *httpresponse.Response, err error) {
+	if c.outer != nil {
+		// The data may be the local cache's, and a cipher may work in place.
+		if data, err = c.outer.Decode(ctx, key, slices.Clone(data)); err != nil {
+			return nil, err
+		}
+	}
+	return httpresponse.Decode(data)
+}

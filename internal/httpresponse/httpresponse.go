@@ -1,0 +1,156 @@
+// Package httpresponse is the stored form of an HTTP response. docs/http.md
+// specifies it, and every later release must read it.
+package httpresponse
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// Magic starts every stored response. No JSON text starts with a zero byte.
+const Magic = "\x00http1"
+
+const (
+	flagBase64 = 1 << iota
+	flagNegotiated
+)
+
+// Response is what a handler answered.
+type Response struct {
+	Status int
+	// Fields are the handler's headers, and its trailers under http.TrailerPrefix.
+	Fields []Field
+	Body   []byte
+	// Base64 says that a Lambda handler sent the body in base64.
+	Base64 bool
+	// Negotiated says that the first request asked for the body's content coding.
+	Negotiated bool
+}
+
+// Field is what a handler did to one header.
+type Field struct {
+	Action Action
+	Name   string
+	Values []string
+}
+
+// Action is how a Field meets the values that outer middleware has set.
+type Action byte
+
+// The actions, as they are stored.
+const (
+	Set    Action = '='
+	Add    Action = '+'
+	Delete Action = '-'
+)
+
+// Values returns the values of the header with this name in any letter case.
+func (r *Response) Values(name string) (values []string) {
+	for _, field := range r.Fields {
+		if len(field.Name) == len(name) && strings.EqualFold(field.Name, name) {
+			values = append(values, field.Values...)
+		}
+	}
+	return values
+}
+
+// Apply makes the handler's changes to header.
+func (r *Response) Apply(header http.Header) {
+	for _, field := range r.Fields {
+		switch field.Action {
+		case Set:
+			header[field.Name] = field.Values
+		case Add:
+			header[field.Name] = slices.Concat(header[field.Name], field.Values)
+		case Delete:
+			delete(header, field.Name)
+		}
+	}
+}
+
+// Encode returns the stored form.
+func (r *Response) Encode() []byte {
+	var flags uint64
+	if r.Base64 {
+		flags |= flagBase64
+	}
+	if r.Negotiated {
+		flags |= flagNegotiated
+	}
+	head := append(make([]byte, 0, 512), Magic...)
+	head = binary.AppendUvarint(head, flags)
+	head = binary.AppendUvarint(head, uint64(r.Status))
+	head = binary.AppendUvarint(head, uint64(len(r.Fields)))
+	for _, field := range r.Fields {
+		head = appendText(append(head, byte(field.Action)), field.Name)
+		head = binary.AppendUvarint(head, uint64(len(field.Values)))
+		for _, value := range field.Values {
+			head = appendText(head, value)
+		}
+	}
+	return slices.Concat(binary.AppendUvarint(head, uint64(len(r.Body))), r.Body)
+}
+
+func appendText(dst []byte, text string) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+}
+
+// Decode reads what Encode wrote. The response's Body is a part of data.
+func Decode(data []byte) (*Response, error) {
+	rest, ok := bytes.CutPrefix(data, []byte(Magic))
+	if !ok {
+		return nil, errors.New("it is not a stored HTTP response, or a codec has changed it")
+	}
+	in := reader{rest: rest}
+	flags := in.number(flagBase64 | flagNegotiated)
+	r := &Response{Base64: flags&flagBase64 != 0, Negotiated: flags&flagNegotiated != 0, Status: in.number(999)}
+	for n := in.count(); n > 0 && !in.damaged; n-- {
+		field := Field{Action: Action(in.number(0x7f)), Name: in.text()}
+		for n := in.count(); n > 0 && !in.damaged; n-- {
+			field.Values = append(field.Values, in.text())
+		}
+		in.damaged = in.damaged || field.Action != Set && field.Action != Add && field.Action != Delete
+		r.Fields = append(r.Fields, field)
+	}
+	if size := in.count(); in.damaged || size != len(in.rest) || r.Status < http.StatusOK {
+		return nil, errors.New("the stored HTTP response is damaged")
+	}
+	r.Body = in.rest
+	return r, nil
+}
+
+type reader struct {
+	rest    []byte
+	damaged bool
+}
+
+func (r *reader) number(limit int) int {
+	n, size := binary.Uvarint(r.rest)
+	if size <= 0 || n > uint64(limit) {
+		r.damaged = true
+		return 0
+	}
+	r.rest = r.rest[size:]
+	return int(n)
+}
+
+// count reads how many things follow, each of a byte or more.
+func (r *reader) count() int {
+	n := r.number(len(r.rest))
+	if n > len(r.rest) {
+		r.damaged = true
+		return 0
+	}
+	return n
+}
+
+func (r *reader) text() string {
+	size := r.count()
+	text := string(r.rest[:size])
+	r.rest = r.rest[size:]
+	return text
+}
