@@ -174,6 +174,9 @@ func (h *hold) commit(ctx context.Context, done completion, progress *progress, 
 		return fenceErr
 	} else if fenceErr != nil {
 		h.noteFault("releasing the key", fenceErr)
+		if isWriteError(err) {
+			err = fenceErr // an earlier try may yet commit what this one could not
+		}
 	}
 	if isWriteError(err) {
 		h.event.Outcome = OutcomeFailed

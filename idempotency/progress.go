@@ -78,7 +78,7 @@ func (p *progress) Save(ctx context.Context, state []byte, writes []persistence.
 			err = p.fence(ctx, revision, err)
 		}
 		switch {
-		case err == nil, isWriteError(err):
+		case err == nil, p.doubt != nil, isWriteError(err):
 			return err
 		case isRefusal(err):
 			return h.leaseLost()
@@ -99,7 +99,11 @@ func (p *progress) fence(ctx context.Context, revision string, failure error) er
 	case landed:
 		return nil
 	case err != nil:
-		p.doubt = fault.Store("the progress of %s may or may not be saved; a retry will tell: %w", p.hold.Key, err)
+		if isWriteError(failure) {
+			failure = err // an earlier try may yet commit what this one could not
+		}
+		p.doubt = fault.Store("the progress of %s may or may not be saved; a retry will tell: %w", p.hold.Key, failure)
+		return p.doubt
 	}
 	return failure
 }

@@ -71,6 +71,40 @@ func TestAnUnansweredSaveThatLandedSucceeds(t *testing.T) {
 	})
 }
 
+func TestAFailedConditionProvesNothingWithoutTheFence(t *testing.T) {
+	for name, commit := range map[string]func(context.Context, port.Progress) error{
+		"Save":   func(ctx context.Context, p port.Progress) error { return p.Save(ctx, []byte("request"), entry) },
+		"Attach": func(_ context.Context, p port.Progress) error { return p.Attach(entry, false) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(r *rig) {
+				var delayed func() error
+				r.store.intercept(func(w write) error {
+					switch w.n {
+					case 1:
+						return w.apply()
+					case 2:
+						delayed = w.apply
+					case 3:
+						return &persistence.WriteError{Reason: "ConditionalCheckFailed"}
+					}
+					return errDown
+				})
+				err := r.callErr(wrap(r, func(ctx context.Context, _ order) (string, error) {
+					progress, _ := port.ProgressFrom(ctx)
+					return "booked", commit(ctx, progress)
+				}))
+				require.NoError(r, delayed())
+				assert.Equal(r, entry, r.store.committed)
+
+				require.ErrorIs(r, err, idempotency.ErrStore)
+				require.ErrorContains(r, err, "may or may not")
+				assert.NotErrorAs(r, err, new(*persistence.WriteError))
+			})
+		})
+	}
+}
+
 func TestASaveOfUnknownFateCannotBeRepeatedByItsAttempt(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.failAfter(func(ctx context.Context, progress port.Progress) {
