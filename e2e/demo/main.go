@@ -25,6 +25,7 @@ func scenes() []scene {
 		{"A payment function (examples/payment)", playPayment},
 		{"A payment with a ledger, in phases (examples/ledger)", playLedger},
 		{"An SQS consumer (examples/sqs)", playSQS},
+		{"An HTTP API with Idempotency-Key (examples/http)", playHTTP},
 	}
 }
 

@@ -24,7 +24,7 @@ const (
 	// API Gateway takes no larger request.
 	defaultMaxBodyBytes = 10 << 20
 	// With its headers, such a response is still within what can be stored.
-	defaultMaxResponseBytes = 30 << 20
+	maxResponseBytes = 30 << 20
 )
 
 // Mode says what happens to a request without a key.
@@ -85,7 +85,7 @@ type Config struct {
 	MaxBodyBytes int
 
 	// MaxResponseBytes limits what an http.Handler may write, since its response
-	// waits in memory until it is stored. Default: 30 MiB.
+	// waits in memory until it is stored. Default, and the most: 30 MiB.
 	MaxResponseBytes int
 
 	// Codec changes the bytes of a stored response, to encrypt them.
@@ -144,8 +144,8 @@ func (c Config) resolve() (Config, error) {
 		return c, fmt.Errorf("DerivedTTL: %v is under 1ms; give a time.Duration, such as 30*time.Second", c.DerivedTTL)
 	case c.MaxBodyBytes < 0:
 		return c, fmt.Errorf("MaxBodyBytes: %d is negative", c.MaxBodyBytes)
-	case c.MaxResponseBytes < 0:
-		return c, fmt.Errorf("MaxResponseBytes: %d is negative", c.MaxResponseBytes)
+	case c.MaxResponseBytes < 0 || c.MaxResponseBytes > maxResponseBytes:
+		return c, fmt.Errorf("MaxResponseBytes: %d is not from 0 to %d, the most that can be stored", c.MaxResponseBytes, maxResponseBytes)
 	}
 	if i := slices.IndexFunc(c.Headers, isNotToken); i >= 0 {
 		return c, fmt.Errorf("Headers: %q is not a header's name", c.Headers[i])
@@ -157,7 +157,7 @@ func (c Config) resolve() (Config, error) {
 	c.Methods = slices.Clone(orDefault(c.Methods, http.MethodPost, http.MethodPatch))
 	c.DerivedTTL = cmp.Or(c.DerivedTTL, defaultDerivedTTL)
 	c.MaxBodyBytes = cmp.Or(c.MaxBodyBytes, defaultMaxBodyBytes)
-	c.MaxResponseBytes = cmp.Or(c.MaxResponseBytes, defaultMaxResponseBytes)
+	c.MaxResponseBytes = cmp.Or(c.MaxResponseBytes, maxResponseBytes)
 	if c.Keep == nil {
 		c.Keep = DefaultKeep
 	}

@@ -158,7 +158,7 @@ func (g *guard) run(ctx context.Context, e *exchange) (*httpresponse.Response, e
 	e.response = answered.Response
 	status := answered.Status
 	switch {
-	case status == 0 && ctx.Err() != nil:
+	case status == 0 && len(answered.Body) == 0 && ctx.Err() != nil:
 		// The handler gave up, which is not the empty 200 that net/http would send.
 		return nil, unavailable(context.Cause(ctx))
 	case status < http.StatusOK:

@@ -1,0 +1,134 @@
+package httpkey_test
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
+	"github.com/lambdaonce/lambdaonce/persistence/memstore"
+)
+
+const formType = "application/x-www-form-urlencoded"
+
+func form(body string) request { return request{contentType: formType, body: body} }
+
+func multipartOf(boundary string, parts ...string) request {
+	line := "--" + boundary
+	return request{
+		contentType: "multipart/form-data; boundary=" + boundary,
+		body:        line + "\r\n" + strings.Join(parts, "\r\n"+line+"\r\n") + "\r\n" + line + "--\r\n",
+	}
+}
+
+func part(parameters, content string) string {
+	return "Content-Disposition: form-data; " + parameters + "\r\n\r\n" + content
+}
+
+func TestWhichRequestsAreTheSame(t *testing.T) {
+	zipped := http.Header{"Content-Encoding": {"gzip"}}
+	name, file := part(`name="a"`, "1"), part(`name="f"; filename="x.csv"`, "1,2\r\n")
+	withUnixLines, cutShort := multipartOf("b", name, part(`name="b"`, "2")), multipartOf("b", name, file)
+	withUnixLines.body = strings.ReplaceAll(withUnixLines.body, "\r\n", "\n")
+	cutShort.body = strings.TrimSuffix(cutShort.body, "--b--\r\n")
+
+	// Requests are the same within a group, and differ between groups.
+	groups := [][]request{
+		{{}, form(""), {contentType: "text/plain"}, {target: "/orders?"}, {target: "/%6frders?&"}},
+		{{target: "/orders/"}}, {{target: "/Orders"}},
+		{{target: "/a/b"}}, {{target: "/a%2Fb"}, {target: "/a%2fb"}}, {{target: "/a%252Fb"}},
+		{{target: "/?a=1&a=2&b"}, {target: "/?b=&a=1&a=2"}}, {{target: "/?a=2&a=1&b"}},
+		{{target: "/?a=%zz"}}, {{target: "/?a=%zy"}}, {{target: "/?a=%25zz"}},
+		{
+			{body: `{"a":1,"b":"é"}`}, {body: "\uFEFF{\r\n\t\"b\": \"\\u00e9\", \"a\": 1.0 }\n"}, form(` {"b":"é","a":1}`),
+			{body: `{"b":"é","a":1}`, contentType: "Application/Merge-Patch+JSON ; charset=utf-8"},
+			{body: `{"b":"é","a":1}`, header: http.Header{"Content-Type": nil}},
+			{body: gzipped(`{"a":1,"b":"é"}`, 0), header: zipped}, {body: gzipped(`{"b":"é","a":1}`, 9), header: zipped},
+		},
+		{{body: `{"a":1,"b":"é"}`, contentType: "text/plain"}}, {{body: `{"b":"é","a":1}`, contentType: "text/plain"}},
+		{{body: "9007199254740992"}}, {{body: "9007199254740993"}}, {{body: "[1,2]"}}, {{body: "[2,1]"}},
+		{{body: `{"a":1,"a":2}`}}, {{body: `{"a":2,"a":1}`}}, {{body: `{"a":`}}, {{body: `{"b":`}},
+		{{body: "not gzip", header: zipped}}, {{body: "nor this", header: zipped}},
+		{form("a=x+y&b=%C3%A9"), form("b=é&a=x%20y&")}, {form("a=x%2By&b=é")}, {form("ab=c")}, {form("a=bc")},
+		{form(strings.Repeat("a&", 10_000) + "b")}, {form(strings.Repeat("a&", 10_000) + "c")},
+		{
+			multipartOf("one", name, file), multipartOf("two", file, name),
+			multipartOf("b", "content-disposition: form-data;NAME=a\r\n\r\n1", part("filename=x.csv; name=f", "1,2\r\n")),
+		},
+		{multipartOf("b", name, part(`name="f"; filename="y.csv"`, "1,2\r\n"))},
+		{multipartOf("b", name, part(`name="f"; filename="x.csv"`, "1,3\r\n"))},
+		{multipartOf("b", name, "Content-Type: text/csv\r\n"+file)},
+		{multipartOf("b", name)}, {cutShort},
+		{withUnixLines, multipartOf("c", part("name=b", "2"), name)},
+		{multipartOf("b", name, part("name=a", "2"))}, {multipartOf("b", part("name=a", "2"), name)},
+		{{contentType: "multipart/form-data; boundary=b", body: "one"}}, {{contentType: "multipart/form-data; boundary=b", body: "two"}},
+	}
+	var shop orders
+	send := inMemory(t, httpkey.Config{Mode: httpkey.Hybrid}, shop.create)
+	for _, group := range groups {
+		first := send(group[0])
+		require.Equal(t, http.StatusCreated, first.status)
+		require.False(t, first.replayed(), "%.200v", group[0])
+		for _, r := range group {
+			assert.Equal(t, first.body, send(r).body, "%.200v", r)
+		}
+	}
+	assert.Len(t, groups, shop.count())
+}
+
+// A changed fingerprint refuses every retry under way, and a changed key repeats it.
+func TestStoredKeysAndFingerprintsArePinned(t *testing.T) {
+	sum := func(text string) string {
+		digest := sha256.Sum256([]byte(text))
+		return string(digest[:])
+	}
+	hexSum := func(text string) string { return hex.EncodeToString([]byte(sum(text))) }
+	const (
+		head   = "\x04POST\x07/orders\x01f"
+		length = "\x00\x00\x00\x00\x00\x00\x00"
+		caller = length + "\x00" + length + "\x05alice"
+		object = "{\"id\xff\"7\xff}"
+	)
+	for _, c := range []struct {
+		request
+		keyPath, key, fingerprint string
+	}{
+		{request{key: "k", body: "x"}, "", "c" + caller + length + "\x01k", head + "bx"},
+		{request{target: "/%41%2f?b=2&a=+"}, "", "", "\x04POST\x05/A%2F\x09f\x01a\x01 \x01b\x012b"},
+		{form("b=2&a=1"), "", "", head + "f\x01a\x011\x01b\x012"},
+		{multipartOf("b", part("name=a", "1")), "", "",
+			head + "m\x01a\x20" + sum("\x13Content-Disposition\x12\x00\x09form-data\x04name\x01a\x001")},
+		{request{body: `{"id":"7"}`}, "id", "d" + caller + length + "\x20" + sum("\x04POST\x07/orderss\"7\xff"), head + "j" + object},
+	} {
+		if c.key == "" {
+			c.key = "d" + caller + length + "\x20" + sum(c.fingerprint)
+		}
+		store := memstore.New()
+		key := inMemory(t, httpkey.Config{Store: store, Mode: httpkey.Hybrid, KeyPath: c.keyPath}, func(ctx context.Context, _ string) response {
+			return response{status: http.StatusOK, body: idempotency.AttemptFrom(ctx).Key}
+		})(c.request).body
+
+		assert.Equal(t, "api#"+hexSum(c.key), key)
+		record, err := store.Get(t.Context(), key)
+		require.NoError(t, err)
+		assert.Equal(t, hexSum(c.fingerprint), record.Fingerprint)
+		assert.Equal(t, "\x00http1\x00\xc8\x01\x00\x44"+key, string(record.Data))
+	}
+}
+
+func TestAPrefixThatARouterStripsStillCounts(t *testing.T) {
+	h, mux := protect(t, httpkey.Config{}, app(new(orders).create)), http.NewServeMux()
+	mux.Handle("/eu/", http.StripPrefix("/eu", h))
+	mux.Handle("/us/", http.StripPrefix("/us", h))
+	for _, send := range []client{clientOf(t, startServer(t, mux)), restAPI.client(t, httpkey.Lambda(mux))} {
+		assert.Equal(t, "order 1", send(request{key: "k", target: "/eu/orders"}).body)
+		assertProblem(t, send(request{key: "k", target: "/us/orders"}), http.StatusUnprocessableEntity, "key_reused")
+	}
+}

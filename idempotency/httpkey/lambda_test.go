@@ -1,0 +1,133 @@
+package httpkey_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-lambda-go/events"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
+)
+
+func TestLambdaGivesEachSampleAsARequestAndAnswersInKind(t *testing.T) {
+	h := httpkey.Lambda(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		assert.NoError(t, err)
+		_, isURL := httpkey.EventFrom[events.LambdaFunctionURLRequest](r.Context())
+		w.Header()["Set-Cookie"], w.Header()["Link"] = []string{"a=1", "b=2"}, []string{"x", "y"}
+		w.Header().Set(http.TrailerPrefix+"Took", "3ms")
+		fmt.Fprint(w, strings.Join(strings.Fields(fmt.Sprintln(
+			r.Method, r.URL, r.Header.Get("Header1"), r.Header.Get("X-Myheader"), r.Header.Get("Cookie"), r.RemoteAddr, len(body), isURL)), " "))
+	}))
+	const (
+		text    = `"Content-Type":"text/plain; charset=utf-8"`
+		format2 = `"headers":{` + text + `,"Link":"x, y"},"cookies":["a=1","b=2"],`
+		target  = "/my/path?parameter1=value1&parameter1=value2&parameter2=value value1 cookie1; cookie2"
+	)
+	for name, want := range map[string]string{
+		restAPI.sample: `"headers":{` + text + `},"multiValueHeaders":{"Link":["x","y"],"Set-Cookie":["a=1","b=2"]},
+			"body":"POST /hello/world?name=me 192.168.196.186:0 13 false"`,
+		httpAPI.sample:     format2 + `"body":"GET ` + target + ` IP:0 13 false"`,
+		functionURL.sample: format2 + `"body":"POST ` + target + ` 123.123.123.123:0 18 true"`,
+		albSingle.sample: `"statusDescription":"200 OK","headers":{` + text + `,"Link":"x, y","Set-Cookie":"b=2"},
+			"body":"GET /?key=hello 123 0 false"`,
+		albMulti.sample: `"statusDescription":"200 OK","body":"GET /?key=hello 123 0 false",
+			"multiValueHeaders":{"Content-Type":["text/plain; charset=utf-8"],"Link":["x","y"],"Set-Cookie":["a=1","b=2"]}`,
+	} {
+		got, err := h.Invoke(t.Context(), sample(t, name))
+
+		require.NoError(t, err)
+		assert.Equal(t, convert[wire](json.RawMessage(`{"statusCode":200,`+want+"}")), convert[wire](json.RawMessage(got)), name)
+	}
+}
+
+func TestEscapesReachAHandlerDecodedOnce(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/files/{name}", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.PathValue("name"), " ", r.URL.Query().Get("q&"))
+	})
+	for _, g := range gateways {
+		got := g.client(t, httpkey.Lambda(mux))(request{target: "/files/a%2Fb%2541%3F?q%26=1%2B1+%2541"})
+		assert.Equal(t, "a/b%41? 1+1 %41", got.body, g.name)
+	}
+}
+
+func TestAnEventOfAnotherKindIsAnErrorAndRunsNothing(t *testing.T) {
+	var shop orders
+	for _, payload := range []string{string(sample(t, "sqs-event")), "{", "[]", "null", `{"httpMethod":"POST","body":{}}`} {
+		_, err := httpkey.Lambda(app(shop.create)).Invoke(t.Context(), []byte(payload))
+		assert.ErrorContains(t, err, "httpkey: ", payload)
+	}
+	h, err := restAPI.typed(restAPI, withDefaults(httpkey.Config{}), shop.create)
+	require.NoError(t, err)
+
+	_, err = h.Invoke(t.Context(), httpAPI.event(t, request{key: "k"}))
+
+	assert.ErrorContains(t, err, "HTTPAPI for 2.0")
+	assert.Zero(t, shop.count())
+}
+
+type (
+	restRequest  = events.APIGatewayProxyRequest
+	restResponse = events.APIGatewayProxyResponse
+)
+
+func keyed(key string) restRequest {
+	return restRequest{HTTPMethod: "POST", Path: "/orders", Headers: map[string]string{"Idempotency-Key": key, "X-Account": "alice"}}
+}
+
+type listError []string
+
+func (listError) Error() string { return "list" }
+
+func TestATypedHandlersErrorReleasesTheKeyUnlessItIsFinal(t *testing.T) {
+	errClosed, runs := errors.New("account closed"), 0
+	h, err := httpkey.RESTAPI(func(_ context.Context, event restRequest) (restResponse, error) {
+		if runs++; event.Headers["Idempotency-Key"] == "final" {
+			return restResponse{}, idempotency.Final(errClosed)
+		}
+		return restResponse{StatusCode: http.StatusOK}, listError{"a"}
+	}, withDefaults(httpkey.Config{}))
+	require.NoError(t, err)
+
+	for range 2 {
+		_, err = h(t.Context(), keyed("plain"))
+		assert.Equal(t, listError{"a"}, err)
+		_, err = h(t.Context(), keyed("final"))
+		assert.ErrorIs(t, err, errClosed)
+	}
+	assert.Equal(t, 3, runs)
+}
+
+func TestATypedResponseKeepsItsForm(t *testing.T) {
+	answer := restResponse{
+		Headers: map[string]string{"etag": "1"}, MultiValueHeaders: map[string][]string{"etag": {"1"}}, Body: "dGV4dA==", IsBase64Encoded: true,
+	}
+	h, err := httpkey.RESTAPI(func(context.Context, restRequest) (restResponse, error) { return answer, nil }, withDefaults(httpkey.Config{}))
+	require.NoError(t, err)
+	call := func(event restRequest) restResponse {
+		got, err := h(t.Context(), event)
+		require.NoError(t, err)
+		return got
+	}
+	event := keyed("k")
+	event.Body = "text"
+	assert.Equal(t, answer, call(event))
+
+	event.Body, event.IsBase64Encoded = "dGV4dA==", true
+	event.MultiValueHeaders = map[string][]string{"Accept": {"*/*"}}
+	answer.StatusCode, answer.Headers = http.StatusOK, map[string]string{"etag": "1", "Idempotent-Replayed": "true"}
+	assert.Equal(t, answer, call(event))
+
+	event.Body = "not base64"
+	assert.Contains(t, call(event).Body, "body_unreadable")
+}
