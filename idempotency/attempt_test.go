@@ -146,7 +146,7 @@ func TestAttachRefusesWhatCannotCommit(t *testing.T) {
 	scenario(t, func(r *rig) {
 		var kept context.Context
 		r.mustCall(wrap(r, func(ctx context.Context, _ order) (string, error) {
-			kept = ctx
+			kept = ctx //nolint:fatcontext // the test keeps it past the call
 			assert.NoError(r, idempotency.Attach(ctx, "a", "b"))
 			assert.ErrorContains(r, idempotency.Attach(ctx, "c", "d"), "more than 3")
 			return "", nil

@@ -147,18 +147,16 @@ func (c *caller) call(v *invocation, key int) {
 // observe adds a call to the history. For a direct call, what it really returned
 // then replaces what the observer was told.
 func observe(ctx context.Context, event idempotency.Event) {
-	if event.StoreRequests == 0 && !event.Cached && invocationOf(ctx).batch {
+	v := invocationOf(ctx)
+	if v.batch && event.StoreRequests == 0 && !event.Cached {
 		return // a copy of another message, or one that was skipped
 	}
-	v, key := invocationOf(ctx), addressOf(event.Key).key
+	key := addressOf(event.Key).key
 	v.locked(func() {
 		if v.dead {
 			return
 		}
-		c := &call{
-			by: v, order: v.orders[key], began: time.Now().Add(-event.Duration), ended: time.Now(),
-			outcome: event.Outcome, doubtful: event.Fault != nil,
-		}
+		c := &call{by: v, order: v.orders[key], began: time.Now().Add(-event.Duration), ended: time.Now(), outcome: event.Outcome}
 		answer := v.decoded[key]
 		if event.Attempt > 0 {
 			c.run = v.runs[key]

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
@@ -172,7 +173,14 @@ func (h *history) writesCommitOnce() error {
 
 func (h *history) callersKnowWhatWasCommitted() error {
 	for _, c := range h.calls {
-		if c.run == nil || !h.commitsWrites(c.run) {
+		if c.run == nil {
+			continue
+		}
+		prepared := slices.ContainsFunc(h.writes, func(w *write) bool { return slices.Contains(w.entries, entry{c.run, true}) })
+		if prepared && isWriteError(c.run.err) && !admitsDoubt(c.err) {
+			return fmt.Errorf("%v ended with \"%w\", yet the writes of its Prepare were committed", c, c.err)
+		}
+		if !h.commitsWrites(c.run) {
 			continue
 		}
 		committed := h.completion(c.run)
@@ -182,18 +190,27 @@ func (h *history) callersKnowWhatWasCommitted() error {
 				return fmt.Errorf("%v succeeded without its attached writes", c)
 			}
 		case committed == nil, c.ended.After(h.keptUntil(c.run)):
-		case !c.doubtful:
-			return fmt.Errorf("%v ended with %q, yet its attached writes were committed", c, c.err)
+		case !admitsDoubt(c.err):
+			return fmt.Errorf("%v ended with \"%w\", yet its attached writes were committed", c, c.err)
 		}
 	}
 	return nil
+}
+
+func admitsDoubt(err error) bool {
+	return errors.Is(err, idempotency.ErrStore) && strings.Contains(err.Error(), "may or may not")
+}
+
+func isWriteError(err error) bool {
+	_, ok := errors.AsType[*persistence.WriteError](err)
+	return ok
 }
 
 func (h *history) errorsAreTrue() error {
 	for _, c := range h.calls {
 		if c.run != nil && !c.run.hasOutcome() {
 			if !errors.Is(c.err, c.run.err) {
-				return fmt.Errorf("%v got %q in place of its function's error", c, c.err)
+				return fmt.Errorf("%v got \"%w\" in place of its function's error", c, c.err)
 			}
 			if c.run.ending == failed && !c.by.troubled && h.stoodDuring(c, func(w *write) bool {
 				return w.Owner == c.run.under.Owner && w.replaced.After(c.ended) && !w.Released
@@ -201,7 +218,7 @@ func (h *history) errorsAreTrue() error {
 				return fmt.Errorf("%v did not release its key though the store was well", c)
 			}
 		} else if c.err != nil && !h.explains(c) {
-			return fmt.Errorf("%v got the untrue error %q", c, c.err)
+			return fmt.Errorf("%v got an untrue error: %w", c, c.err)
 		}
 	}
 	return nil
@@ -210,7 +227,6 @@ func (h *history) errorsAreTrue() error {
 // explains reports whether what the library's error says did happen.
 func (h *history) explains(c *call) bool {
 	unfinished := func(w *write) bool { return w.Status == persistence.InProgress && !w.Released }
-	_, cancelled := errors.AsType[*persistence.WriteError](c.err)
 	switch {
 	case errors.Is(c.err, idempotency.ErrStore):
 		return c.by.troubled || c.run != nil && h.commitsWrites(c.run) || c.by.hurried
@@ -224,7 +240,7 @@ func (h *history) explains(c *call) bool {
 		return c.ended.After(c.run.started.Add(h.ttl)) ||
 			h.stoodDuring(c, func(w *write) bool { return w.at.After(c.run.started) && w.Owner != c.run.under.Owner })
 	case c.run != nil:
-		return cancelled && h.commitsWrites(c.run)
+		return isWriteError(c.err) && h.commitsWrites(c.run)
 	case errors.Is(c.err, idempotency.ErrInProgress):
 		return h.stoodDuring(c, func(w *write) bool {
 			return unfinished(w) && w.LeaseEnd.After(c.began) && (w.by != c.by || c.by.batch)

@@ -31,6 +31,7 @@ func work(ctx context.Context, o order) (out receipt, err error) {
 	defer context.AfterFunc(ctx, func() { v.locked(func() { r.cancelled = time.Now() }) })()
 	err = errPanic // unless it returns
 	defer func() { v.endRun(ctx, r, err) }()
+	time.Sleep(time.Nanosecond) // A renewal that is already due always goes first.
 
 	switch v.styles[o.Key] {
 	case phased:

@@ -86,8 +86,6 @@ type call struct {
 	// answer names the run whose outcome the caller got. Otherwise err is set.
 	answer string
 	err    error
-	// doubtful says that the library reported a fault beside the answer.
-	doubtful bool
 }
 
 func (c *call) String() string { return fmt.Sprintf("the call %v/key%d", c.by, c.order.Key) }

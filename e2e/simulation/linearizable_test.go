@@ -2,9 +2,11 @@ package simulation
 
 import (
 	"errors"
+	"testing"
 	"time"
 
 	"github.com/anishathalye/porcupine"
+	"github.com/stretchr/testify/assert"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 )
@@ -67,4 +69,21 @@ func (h *history) answersAreLinearizable() error {
 		return errors.New("no order of the calls fits a result that is stored once")
 	}
 	return nil
+}
+
+// The checks on the store's writes catch each mutation first, so this one needs a
+// broken history of its own.
+func TestAHistoryWithNoOrderIsRefused(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	a := &run{by: &invocation{name: "A"}, started: at(1), ended: at(2), ending: succeeded}
+	b := &run{by: &invocation{name: "B"}, started: at(1), ended: at(2), ending: succeeded}
+	check := func(later ...*call) error {
+		stored := &call{run: a, began: at(0), ended: at(3), outcome: idempotency.OutcomeCompleted, answer: a.String()}
+		return (&history{plan: plan{ttl: time.Minute}, runs: []*run{a, b}, calls: append(later, stored)}).answersAreLinearizable()
+	}
+	assert.NoError(t, check(&call{began: at(4), ended: at(5), answer: a.String()}))
+	assert.NoError(t, check(&call{began: at(70), ended: at(71), err: idempotency.ErrInProgress}), "after expiry")
+	assert.Error(t, check(&call{began: at(4), ended: at(5), answer: b.String()}))
+	assert.Error(t, check(&call{began: at(4), ended: at(5), err: idempotency.ErrInProgress}))
+	assert.Error(t, check(&call{run: b, began: at(0), ended: at(5), outcome: idempotency.OutcomeCompleted}))
 }

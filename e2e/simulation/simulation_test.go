@@ -104,6 +104,7 @@ func expectedTopics() []string {
 
 func TestASeedGivesTheSameTraceAgain(t *testing.T) {
 	for seed := range uint64(300) {
-		require.Equal(t, formatTrace(simulate(t, seed).notes), formatTrace(simulate(t, seed).notes), "seed %d", seed)
+		once, again := simulate(t, seed), simulate(t, seed)
+		require.Equal(t, formatTrace(once.notes), formatTrace(again.notes), "seed %d", seed)
 	}
 }

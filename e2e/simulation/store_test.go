@@ -80,7 +80,7 @@ func (l link) Commit(ctx context.Context, record persistence.Record, when persis
 			l.note("store: writes refused", "store: refuses a write of %v to %v", by, to)
 			return reply{err: &persistence.RefusedError{Stored: shifted(stored, -l.ahead)}}
 		}
-		if len(writes) > 0 && !by.calm && d.chance(0.05) {
+		if len(writes) > 0 && !by.calm && d.chance(0.1) {
 			l.note("store: transactions cancelled", "store: an attached write of %v to %v fails its condition", by, to)
 			return reply{err: &persistence.WriteError{Target: "Put on ledger", Reason: "ConditionalCheckFailed", Err: errors.New("cancelled")}}
 		}
