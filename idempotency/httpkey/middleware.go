@@ -1,7 +1,6 @@
 package httpkey
 
 import (
-	"errors"
 	"net/http"
 	"time"
 )
@@ -29,7 +28,7 @@ func (g *guard) serveHTTP(w http.ResponseWriter, r *http.Request, next http.Hand
 	}
 	response, err := g.answer(r, key, &heldWriter{next: next, client: w, recorder: recorder{outer: w.Header(), limit: g.MaxResponseBytes}})
 	if err != nil {
-		response = g.refuse(r.Context(), "", internalProblem(errors.New("the key holds the Final error of a Lambda handler of the same Name")))
+		response = g.refuse(r.Context(), "", problemFor(err)) // A typed handler of the same Name stored a Final error.
 	}
 	response.Apply(w.Header())
 	w.WriteHeader(response.Status)

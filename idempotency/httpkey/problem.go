@@ -109,5 +109,5 @@ func problemFor(err error) *problem {
 		return &problem{status: http.StatusConflict, code: "write_conflict", cause: err, logged: true,
 			detail: "The request's changes were refused, and none was saved."}
 	}
-	return internalProblem(err)
+	return internalProblem(fmt.Errorf("the call ended with a %T", err)) // Its text may quote the payload.
 }
