@@ -3,12 +3,19 @@ package dynamostore
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// Only its message tells what a ValidationException is about.
+var (
+	aboutSize = regexp.MustCompile(`(?i)\bsize\b`)
+	aboutKeys = regexp.MustCompile(`(?i)\bkeys?\b|schema`)
 )
 
 // rejectedError matches [persistence.ErrRejected] and keeps its own message.
@@ -31,10 +38,10 @@ func (s *Store) explain(sent *exchange, operation string, err error) error {
 func (s *Store) diagnose(operation string, err error) (advice string, lasting bool) {
 	table := "table " + s.table
 	permission := "dynamodb:" + operation + " on " + table
-	keys := fmt.Sprintf("check that the keys of %s are the strings %s, or name its keys in Options", table, strings.Join(s.layout.keyAttrs(), " and "))
+	remedy := fmt.Sprintf("check that the keys of %s are the strings %s, or name its keys in Options", table, strings.Join(s.layout.keyAttrs(), " and "))
 	if operation == commitOperation {
 		permission = "dynamodb:PutItem on " + table + ", and each attached write's action on its table"
-		keys = "check the attached writes, and " + keys
+		remedy = "check the attached writes, and " + remedy
 		table += " or a table of the attached writes"
 	}
 
@@ -46,7 +53,13 @@ func (s *Store) diagnose(operation string, err error) (advice string, lasting bo
 	case "UnrecognizedClientException", "InvalidSignatureException", "MissingAuthenticationTokenException", "ExpiredTokenException":
 		return "DynamoDB does not accept the client's credentials: check or renew them", true
 	case "ValidationException":
-		return "DynamoDB finds the request invalid: " + keys, true
+		switch message := err.Error(); {
+		case aboutSize.MatchString(message):
+			return "an item or its key is too large for " + table, true
+		case aboutKeys.MatchString(message):
+			return "DynamoDB finds the request invalid: " + remedy, true
+		}
+		return "DynamoDB finds the request invalid", true
 	default:
 		if isThrottle(code) {
 			return table + " is throttled: raise its capacity or use on-demand billing", false

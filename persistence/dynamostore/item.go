@@ -125,12 +125,12 @@ func (l *layout) decode(key string, it item) (*persistence.Record, error) {
 		record.Status, record.Data = persistence.Completed, r.binary(savedAttr)
 	case record.Status == persistence.InProgress:
 		record.Data = r.binary(savedAttr)
-		switch {
-		case !leased && record.Expires.IsZero():
+		if !leased && record.Expires.IsZero() {
 			r.fail(l.LeaseAttr, "is missing")
-		case !leased:
-			record.LeaseEnd = record.Expires
-		case millis > 0:
+		} else if !leased {
+			millis = record.Expires.UnixMilli()
+		}
+		if millis > 0 {
 			record.LeaseEnd = time.UnixMilli(millis)
 		}
 	case l.format != persistence.Native:

@@ -109,3 +109,19 @@ func TestWrongTableIsRejected(t *testing.T) {
 		assert.ErrorIs(t, err, persistence.ErrRejected)
 	}
 }
+
+func TestOnlyAnErrorAboutKeysBlamesTheKeys(t *testing.T) {
+	const invalid = "One or more parameter values were invalid: "
+	for message, want := range map[string]string{
+		"Item size has exceeded the maximum allowed size":                            "too large for table payments",
+		invalid + "Size of hashkey has exceeded the maximum size limit of2048 bytes": "too large for table payments",
+		invalid + "Missing the key pk in the item":                                   "are the strings id",
+		"The provided key element does not match the schema":                         "are the strings id",
+		"Nesting Levels have exceeded supported limits":                              "invalid: operation error",
+	} {
+		_, store := scripted(dynamotest.Reply{Status: 400, Body: `{"__type":"ValidationException","message":"` + message + `"}`})
+		err := store.Put(t.Context(), running(), absent())
+		assert.ErrorContains(t, err, want)
+		assert.ErrorIs(t, err, persistence.ErrRejected)
+	}
+}
