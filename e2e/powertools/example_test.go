@@ -3,7 +3,6 @@ package powertools_test
 import (
 	"context"
 	"fmt"
-	"log"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -22,7 +21,7 @@ func Example() {
 	client := rig.DynamoDB(server.URL)
 	table, err := rig.CreateTable(ctx, server.URL, "id")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	_, err = client.PutItem(ctx, &dynamodb.PutItemInput{TableName: &table, Item: map[string]types.AttributeValue{
 		"id":         &types.AttributeValueMemberS{Value: "fn.app.handler#729040816f7330c4cb31f54a56f59a7b"},
@@ -31,7 +30,7 @@ func Example() {
 		"data":       &types.AttributeValueMemberS{Value: `"charged by Python"`},
 	}})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 
 	type Order struct {

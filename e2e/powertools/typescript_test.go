@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 )
 
@@ -29,7 +30,7 @@ func TestResultsOfEveryKindReplay(t *testing.T) {
 		for i, result := range []string{
 			"", `null`, `true`, `false`, `0`, `-1`, `1.5`, `0.1`, `1e-7`, `9007199254740991`, `""`, `"null"`, `"{\"a\":1}"`,
 			`"café 😀 <&> \u0000\n\u2028"`, `[]`, `{}`, `[1,"a",null,[true],{}]`, `["a","a"]`,
-			`{"statusCode":200,"headers":{"a.b":""},"body":"{}","none":null}`, `"` + strings.Repeat("long ", 60_000) + `"`,
+			`{"statusCode":200,"headers":{"a.b":""},"body":"{}","none":null}`, `"` + strings.Repeat("x", persistence.MaxData-len(`""`)) + `"`,
 		} {
 			event, want := fmt.Sprintf(`{"id": "order-%d"}`, i), cmp.Or(result, "null")
 			assert.JSONEq(t, want, first(event, returning(result)).Result)

@@ -42,20 +42,20 @@ func (c Config) resolve() (Config, error) {
 	}
 	switch {
 	case !validNamespace.MatchString(c.Namespace):
-		return c, fmt.Errorf("Namespace: %q must be up to 255 letters, digits, spaces and . - _ / # : that start with neither a space nor a colon", c.Namespace)
+		return c, fmt.Errorf("Config.Namespace: %q must be up to 255 letters, digits, spaces and . - _ / # : that start with neither a space nor a colon", c.Namespace)
 	case strings.HasPrefix(c.Namespace, "AWS/"):
-		return c, errors.New(`Namespace: "AWS/" is kept for AWS's own metrics`)
+		return c, errors.New(`Config.Namespace: "AWS/" is kept for AWS's own metrics`)
 	case len(c.Dimensions) >= maxDimensions:
-		return c, fmt.Errorf("Dimensions: there are %d, and the limit is %d", len(c.Dimensions), maxDimensions-1)
+		return c, fmt.Errorf("Config.Dimensions: there are %d, and the limit is %d", len(c.Dimensions), maxDimensions-1)
 	}
 	for _, name := range c.dimensionNames() {
 		switch {
 		case !isDimensionText(name, maxDimensionName) || name[0] == ':':
-			return c, fmt.Errorf("Dimensions: the name %q must be 1 to %d printable ASCII characters, with no colon first", name, maxDimensionName)
+			return c, fmt.Errorf("Config.Dimensions: the name %q must be 1 to %d printable ASCII characters, with no colon first", name, maxDimensionName)
 		case isMember(name):
-			return c, fmt.Errorf("Dimensions: the observer itself writes %q; choose another name", name)
+			return c, fmt.Errorf("Config.Dimensions: the observer itself writes %q; choose another name", name)
 		case !isDimensionText(c.Dimensions[name], maxDimensionValue):
-			return c, fmt.Errorf("Dimensions: the value of %q must be 1 to %d printable ASCII characters", name, maxDimensionValue)
+			return c, fmt.Errorf("Config.Dimensions: the value of %q must be 1 to %d printable ASCII characters", name, maxDimensionValue)
 		}
 	}
 	return c, nil

@@ -24,7 +24,7 @@ type Observer = func(context.Context, idempotency.Event)
 func New(config Config) (Observer, error) {
 	config, err := config.resolve()
 	if err != nil {
-		return nil, fmt.Errorf("emf: Config.%w", err)
+		return nil, fmt.Errorf("emf: %w", err)
 	}
 	w := &writer{out: config.Writer}
 	w.directive = appendString([]byte(`,"CloudWatchMetrics":[{"Namespace":`), config.Namespace)

@@ -2,10 +2,13 @@ package redisstore_test
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net"
+	"net/http/httptest"
 	"os"
 	"testing"
 	"time"
@@ -66,6 +69,57 @@ func claim(ctx context.Context, store *redisstore.Store) error {
 func TestContract(t *testing.T) {
 	_, store := inProcess(t)
 	storetest.Run(t, store)
+}
+
+func TestContractOverTLS(t *testing.T) {
+	certified := httptest.NewTLSServer(nil) // for its loopback certificate
+	defer certified.Close()
+	server, err := miniredis.RunTLS(&tls.Config{Certificates: certified.TLS.Certificates})
+	require.NoError(t, err)
+	defer server.Close()
+
+	trusted := x509.NewCertPool()
+	trusted.AddCert(certified.Certificate())
+	storetest.Run(t, redisstore.New(connect(t, redis.Options{Addr: server.Addr(), TLSConfig: &tls.Config{RootCAs: trusted}}), nil))
+}
+
+func TestATakeoverFromAStaleReadKeepsTheCompletedResult(t *testing.T) {
+	_, store := inProcess(t)
+	require.NoError(t, claim(t.Context(), store))
+	stale, done, takeover := sample(), sample(), sample()
+	done.Status, done.LeaseEnd, done.Revision, done.Data = persistence.Completed, time.Time{}, "done", []byte(`"paid"`)
+	takeover.Owner, takeover.Revision = "late", "late"
+	require.NoError(t, store.Put(t.Context(), done, persistence.Condition{Seen: &stale}))
+
+	assert.Equal(t, &persistence.RefusedError{Stored: &done}, store.Put(t.Context(), takeover, persistence.Condition{Seen: &stale}))
+}
+
+func TestAWriteIsOneCommand(t *testing.T) {
+	server := miniredis.RunT(t)
+	client := connect(t, redis.Options{Addr: server.Addr()})
+	store, seen := redisstore.New(client, nil), sample()
+	require.NoError(t, claim(t.Context(), store)) // It also connects, and loads the script.
+	var sent commandLog
+	client.AddHook(&sent)
+
+	assert.NoError(t, store.Put(t.Context(), sample(), persistence.Condition{Seen: &seen}))
+	assert.ErrorAs(t, claim(t.Context(), store), new(*persistence.RefusedError))
+	assert.Equal(t, commandLog{"evalsha", "evalsha"}, sent)
+}
+
+type commandLog []string
+
+func (*commandLog) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (*commandLog) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (log *commandLog) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, command redis.Cmder) error {
+		*log = append(*log, command.Name())
+		return next(ctx, command)
+	}
 }
 
 func TestStoredHashIsPinned(t *testing.T) {

@@ -1,0 +1,69 @@
+package redisstore_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/persistence"
+	"github.com/lambdaonce/lambdaonce/persistence/redisstore"
+)
+
+func ExampleListInProgress() {
+	server, err := miniredis.Run() // stands in for Valkey or Redis
+	if err != nil {
+		panic(err)
+	}
+	defer server.Close()
+	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	defer client.Close()
+	if err := claim(context.Background(), redisstore.New(client, nil)); err != nil {
+		panic(err)
+	}
+
+	page, err := redisstore.ListInProgress(context.Background(), client, nil, "", 0)
+	fmt.Println(page.Records[0].Key, page.Next == "", err)
+	// Output: charge#1 true <nil>
+}
+
+func TestListsRecordsInProgress(t *testing.T) {
+	t.Run("in process", func(t *testing.T) { testListing(t, connect(t, redis.Options{Addr: miniredis.RunT(t).Addr()})) })
+	t.Run("on a real server", func(t *testing.T) { testListing(t, startServer(t)) })
+}
+
+func testListing(t *testing.T, client *redis.Client) {
+	ctx, options := t.Context(), &redisstore.Options{Prefix: "app[1]:"}
+	want := map[string]persistence.Record{}
+	for i := range 40 {
+		record := sample()
+		if record.Key = fmt.Sprint("charge#", i); i%2 == 0 {
+			record.Status = persistence.Completed
+		} else {
+			want[record.Key] = record
+		}
+		require.NoError(t, redisstore.New(client, options).Put(ctx, record, persistence.Condition{}))
+	}
+	require.NoError(t, claim(ctx, redisstore.New(client, &redisstore.Options{Prefix: "app1:"})))
+	require.NoError(t, client.Set(ctx, "app[1]:other", "text", 0).Err())
+	require.NoError(t, client.HSet(ctx, "app[1]:damaged", "version", "2").Err())
+
+	got, unreadable := map[string]persistence.Record{}, 0
+	for cursor, more := "", true; more; more = cursor != "" {
+		page, err := redisstore.ListInProgress(ctx, client, options, cursor, 5)
+		require.NoError(t, err)
+		for _, record := range page.Records {
+			got[record.Key] = record
+		}
+		cursor, unreadable = page.Next, unreadable+len(page.Unreadable)
+	}
+	assert.Equal(t, want, got)
+	assert.Equal(t, 1, unreadable)
+
+	_, err := redisstore.ListInProgress(ctx, client, options, "x", 0)
+	assert.ErrorContains(t, err, "cursor")
+}
