@@ -52,6 +52,8 @@ func (g *givenOutcome) read() (outcome result.Outcome, err error) {
 	case g.given("error") != "":
 		outcome.Kind = result.Failed
 		outcome.Data, err = jsonio.Encode(g.failure)
+	case g.given("status") != "" && g.given("name") != "" && g.given("scope") == "":
+		err = exitUsage.errorf("--status is for a key of httpkey, which is derived with --scope")
 	case g.given("status") != "":
 		outcome.Data, err = g.response()
 	case g.raw:

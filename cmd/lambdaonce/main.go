@@ -144,6 +144,7 @@ func (c command) run(args []string, stdin io.Reader, stdout io.Writer) error {
 }
 
 func (c command) help(groups []flagGroup) string {
+	const boolHint = "[=true|false]"
 	var text strings.Builder
 	key := ""
 	if c.takesKey {
@@ -151,7 +152,7 @@ func (c command) help(groups []flagGroup) string {
 	}
 	fmt.Fprintf(&text, "%s.\n\nUsage:   lambdaonce %s [flags]%s\nExample: lambdaonce %[2]s %[4]s\n", c.summary, c.name, key, c.example)
 	for _, group := range groups {
-		fmt.Fprintf(&text, "\n%s:\n%s", group.title, group.FlagUsages())
+		fmt.Fprintf(&text, "\n%s:\n%s", group.title, strings.ReplaceAll(group.FlagUsages(), boolHint, strings.Repeat(" ", len(boolHint))))
 	}
 	return text.String()
 }

@@ -63,6 +63,7 @@ func TestMistakesAreNamedBeforeAnyRequest(t *testing.T) {
 		"release KEY --ttl 7d":                                  "--ttl",
 		"complete KEY":                                          "give the outcome",
 		"complete KEY --error e --no-result":                    "does not go with",
+		"complete --name n --status 200":                        "derived with --scope",
 		"complete KEY --status 99":                              "200 to 599",
 		"complete KEY --status 200 --header x":                  "'Name: value'",
 		"complete --name n --result -":                          "only one of --event and --result",

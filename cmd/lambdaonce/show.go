@@ -8,9 +8,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lambdaonce/lambdaonce/internal/keys"
-	"github.com/lambdaonce/lambdaonce/internal/result"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
+
+// readsAtOnce shows a batch of 10,000 messages well within the default timeout,
+// even from another continent.
+const readsAtOnce = 64
 
 // state is where a key stands, as docs/guarantee.md names it.
 type state string
@@ -121,7 +124,7 @@ func showCommand(inv *invocation) func() (report, error) {
 		shown := make(reports[recordReport], len(targets))
 		err = where.use(f.rules.Format, func(ctx context.Context, store connection) error {
 			var group errgroup.Group
-			group.SetLimit(result.PartsAtOnce)
+			group.SetLimit(readsAtOnce)
 			for i, t := range targets {
 				group.Go(func() error {
 					shown[i] = show(ctx, store, t, label)

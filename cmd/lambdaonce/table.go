@@ -3,10 +3,12 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"time"
 
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/smithy-go/logging"
@@ -52,7 +54,8 @@ func (t *table) connect(ctx context.Context) (*dynamodb.Client, error) {
 	if t.name == "" {
 		t.name = os.Getenv("IDEMPOTENCY_TABLE")
 	}
-	cfg, err := config.LoadDefaultConfig(ctx,
+	transport := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = readsAtOnce })
+	cfg, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(transport),
 		config.WithRegion(t.region), config.WithSharedConfigProfile(t.profile), config.WithLogger(logging.Nop{}))
 	switch {
 	case t.name == "":

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding"
 	"fmt"
 	"regexp"
 	"slices"
@@ -41,6 +42,8 @@ func (f failure) String() string {
 	}
 	return f.err.Error()
 }
+
+var _ encoding.TextMarshaler = failure{}
 
 func (f failure) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
 

@@ -47,10 +47,10 @@ type record struct {
 }
 
 // onEvent runs a command that finds its key from the event file.
-func (term terminal) onEvent(wantCode int, stdin string, args ...string) (r record) {
+func (term terminal) onEvent(wantCode int, args ...string) (r record) {
 	term.t.Helper()
 	byEvent := []string{"--json", "--name", "charge", "--key-path", "[userId, paymentId]", "--event", rig.Must(rig.Path(eventFile))(term.t)}
-	if stdout := term.run(wantCode, stdin, slices.Concat(args, byEvent)...); stdout != "" {
+	if stdout := term.run(wantCode, "", slices.Concat(args, byEvent)...); stdout != "" {
 		require.NoError(term.t, json.Unmarshal([]byte(stdout), &r))
 	}
 	return r
@@ -83,7 +83,7 @@ func newIncident(t *testing.T) *incident {
 		Binary: rig.Must(rig.Build(t.Context(), "examples/payment"))(t), Endpoint: server.URL,
 		Env: []string{table, "PROVIDER_URL=" + providerServer.URL},
 	}
-	in.onEvent(exitNotFound, "", "show")
+	in.onEvent(exitNotFound, "show")
 
 	stalled, resume := in.provider.StallNext()
 	t.Cleanup(resume)
@@ -107,15 +107,15 @@ func TestAStuckKeyIsFoundFromItsEventAndFreed(t *testing.T) {
 	_, err := retry.Invoke(t.Context(), in.event)
 	require.ErrorContains(t, err, "already in progress")
 
-	found := in.onEvent(0, "", "show")
+	found := in.onEvent(0, "show")
 	assert.Equal(t, "running", found.State)
 	assert.Contains(t, in.run(0, "", "list"), found.Key)
-	in.onEvent(exitRefused, "", "release")
-	in.onEvent(0, "", "release", "--force")
+	in.onEvent(exitRefused, "release")
+	in.onEvent(0, "release", "--force")
 
 	receipt, err := retry.Invoke(t.Context(), in.event)
 	require.NoError(t, err)
-	done := in.onEvent(0, "", "show")
+	done := in.onEvent(0, "show")
 	assert.Equal(t, 2, done.Attempt)
 	assert.JSONEq(t, string(receipt), string(done.Result.JSON))
 	assert.NotContains(t, in.run(0, "", "list"), found.Key)
@@ -125,7 +125,7 @@ func TestAStuckKeyIsFoundFromItsEventAndFreed(t *testing.T) {
 
 func TestAKeyIsCompletedFromTheProvidersBooksAndItsPausedHolderIsFenced(t *testing.T) {
 	in := newIncident(t)
-	found := in.onEvent(0, "", "show", "--downstream", "charge")
+	found := in.onEvent(0, "show", "--downstream", "charge")
 	charge, err := in.client.Lookup(t.Context(), found.DownstreamKey)
 	require.NoError(t, err)
 
