@@ -95,10 +95,10 @@ func TestRegionProfileAndEndpointAsInTheAWSCLI(t *testing.T) {
 	w.mustInvoke(order, returning("1"))
 	t.Setenv("AWS_REGION", "")
 	assert.Contains(t, w.onOrder("show").stderr, "name the Region")
-	w.mustOnOrder("show", "--region", "eu-west-1")
+	w.mustOnOrder("show", "--region", "us-east-1")
 
 	t.Setenv("AWS_ENDPOINT_URL_DYNAMODB", w.db.URL)
-	t.Setenv("AWS_CONFIG_FILE", tempFile(t, "[profile ops]\nregion = eu-north-1\naws_access_key_id = test\naws_secret_access_key = test\n"))
+	t.Setenv("AWS_CONFIG_FILE", tempFile(t, "[profile ops]\nregion = us-east-1\naws_access_key_id = test\naws_secret_access_key = test\n"))
 	w.flags = nil
 	w.mustOnOrder("show", "--profile", "ops")
 
