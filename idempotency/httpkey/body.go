@@ -5,7 +5,9 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 )
@@ -18,18 +20,47 @@ var (
 	errBodyTaken = errors.New("other middleware has read the body, so it cannot be compared; put this one first, or restore Request.Body")
 )
 
+var bodyBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // bufferedBody is a request's body in memory.
 type bufferedBody struct {
-	bytes.Reader
-	data []byte
+	// mu guards the rest from a reader that outlives the handler, as a proxy's may.
+	mu       sync.Mutex
+	data     []byte
+	read     int
+	pooled   *[]byte // data, if it goes back to bodyBuffers
+	released bool
+}
+
+func (b *bufferedBody) Read(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case b.released:
+		return 0, http.ErrBodyReadAfterClose
+	case b.read == len(b.data):
+		return 0, io.EOF
+	}
+	n := copy(p, b.data[b.read:])
+	b.read += n
+	return n, nil
+}
+
+// release ends the request's use of the memory.
+func (b *bufferedBody) release() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.released = true; b.pooled != nil && cap(b.data) <= 2*maxTrustedLength {
+		*b.pooled = b.data
+		bodyBuffers.Put(b.pooled)
+	}
 }
 
 func (*bufferedBody) Close() error { return nil }
 
 // rewind makes the whole body the request's.
 func (b *bufferedBody) rewind(r *http.Request) {
-	b.Reset(b.data)
-	r.Body = b
+	b.read, r.Body = 0, b
 }
 
 // fill takes the request's body, and returns the bytes that stand for it or a *problem.
@@ -39,10 +70,11 @@ func (b *bufferedBody) fill(r *http.Request, limit int) (_ []byte, err error) {
 		return nil, internalProblem(errBodyTaken)
 	case r.ContentLength > int64(limit):
 		err = errPastLimit
-	case ok && buffered.Len() == len(buffered.data) && len(buffered.data) <= limit:
+	case ok && buffered.pooled == nil && buffered.read == 0 && len(buffered.data) <= limit:
 		b.data = buffered.data
 	case r.Body != nil:
-		b.data, err = readAll(r.Body, r.ContentLength, limit)
+		b.pooled = bodyBuffers.Get().(*[]byte)
+		b.data, err = readAll(*b.pooled, r.Body, r.ContentLength, limit)
 	}
 	switch outer, pastOuterLimit := errors.AsType[*http.MaxBytesError](err); {
 	case pastOuterLimit:
@@ -59,9 +91,9 @@ func (b *bufferedBody) fill(r *http.Request, limit int) (_ []byte, err error) {
 	return b.data, nil
 }
 
-// readAll is io.ReadAll with a limit, in one allocation if expected is right.
-func readAll(from io.Reader, expected int64, limit int) ([]byte, error) {
-	data := make([]byte, 0, min(max(expected, 0), maxTrustedLength)+1)
+// readAll is io.ReadAll with a limit. It overwrites buffer, if that has the room.
+func readAll(buffer []byte, from io.Reader, expected int64, limit int) ([]byte, error) {
+	data := slices.Grow(buffer[:0], int(min(max(expected, 0), maxTrustedLength))+1)
 	for {
 		n, err := from.Read(data[len(data):cap(data)])
 		data = data[:len(data)+n]
@@ -102,7 +134,7 @@ func inflate(data []byte, limit int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readAll(reader, 4*int64(len(data)), limit)
+	return readAll(nil, reader, 4*int64(len(data)), limit)
 }
 
 // removeUploads deletes the temporary files of a form that was parsed on a copy

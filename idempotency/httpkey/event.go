@@ -118,12 +118,12 @@ func joinQuery(single map[string]string, multi map[string][]string, escape func(
 	var pairs []formField
 	for name, values := range multi {
 		for _, value := range values {
-			pairs = append(pairs, formField{name, value})
+			pairs = append(pairs, formField{name: name, value: value})
 		}
 	}
 	for name, value := range single {
 		if len(multi[name]) == 0 {
-			pairs = append(pairs, formField{name, value})
+			pairs = append(pairs, formField{name: name, value: value})
 		}
 	}
 	sortByName(pairs)

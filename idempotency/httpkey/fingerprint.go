@@ -2,8 +2,10 @@ package httpkey
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"io"
 	"maps"
 	"mime"
@@ -109,29 +111,64 @@ func sumJSON(head, body []byte) (digest, error) {
 	return canon.SumValue(head, doc.Root())
 }
 
-type formField struct{ name, value string }
+type formField struct {
+	name, value string
+	position    int
+}
 
 // appendForm appends a query or a form.
 func appendForm(dst []byte, form string) []byte {
-	fields := make([]formField, 0, 16)
+	fields := slices.Grow(make([]formField, 0, 8), min(strings.Count(form, "&")+1, maxFields))
+	var plain strings.Builder
+	if strings.ContainsAny(form, "%+") {
+		plain.Grow(len(form))
+	}
 	for pair := range strings.SplitSeq(form, "&") {
 		if pair == "" {
 			continue
 		}
 		name, value, _ := strings.Cut(pair, "=")
-		name, nameErr := url.QueryUnescape(name)
-		value, valueErr := url.QueryUnescape(value)
-		if nameErr != nil || valueErr != nil || len(fields) == maxFields {
+		name, nameOK := unescape(&plain, name)
+		value, valueOK := unescape(&plain, value)
+		if !nameOK || !valueOK || len(fields) == maxFields {
 			return append(append(dst, kindBytes), form...)
 		}
-		fields = append(fields, formField{name, value})
+		fields = append(fields, formField{name: name, value: value})
 	}
 	return appendFields(append(slices.Grow(dst, len(form)+2), kindForm), fields)
 }
 
+// unescape is url.QueryUnescape in one pass, with all results in one buffer.
+func unescape(buffer *strings.Builder, text string) (_ string, ok bool) {
+	start, copied := buffer.Len(), 0
+	for i := 0; i < len(text); i++ {
+		if c := text[i]; c == '+' || c == '%' {
+			buffer.WriteString(text[copied:i])
+			plain := [1]byte{' '}
+			if c == '%' {
+				if n, _ := hex.Decode(plain[:], []byte(text[i+1:min(i+3, len(text))])); n != 1 {
+					return "", false
+				}
+				i += 2
+			}
+			buffer.WriteByte(plain[0])
+			copied = i + 1
+		}
+	}
+	if copied == 0 {
+		return text, true
+	}
+	buffer.WriteString(text[copied:])
+	return buffer.String()[start:], true
+}
+
 // sortByName keeps the values of one name in order, since they are a list.
 func sortByName(fields []formField) {
-	slices.SortStableFunc(fields, func(a, b formField) int { return strings.Compare(a.name, b.name) })
+	for i := range fields {
+		fields[i].position = i
+	}
+	// SortStableFunc would make more swaps on a long form.
+	slices.SortFunc(fields, func(a, b formField) int { return cmp.Or(strings.Compare(a.name, b.name), a.position-b.position) })
 }
 
 func appendFields(dst []byte, fields []formField) []byte {
@@ -159,7 +196,7 @@ func multipartFields(contentType string, body []byte) (fields []formField, ok bo
 		if _, err := io.CopyBuffer(hash, part, buffer); err != nil {
 			break
 		}
-		fields = append(fields, formField{part.FormName(), string(hash.Sum(nil))})
+		fields = append(fields, formField{name: part.FormName(), value: string(hash.Sum(nil))})
 	}
 	return nil, false
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -81,6 +83,29 @@ func TestWhichRequestsAreTheSame(t *testing.T) {
 		}
 	}
 	assert.Len(t, groups, shop.count())
+}
+
+func TestFormsAreTheSameExactlyWhenGoReadsThemSo(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pieces := []string{"a", "b", "%61", "=", "&", "&", "+", "%20", "%2B", "%26", "%3d", "%", "%6", "1"}
+	send := inMemory(t, httpkey.Config{Mode: httpkey.Hybrid}, new(orders).create)
+	orderOf, meaningOf := map[string]string{}, map[string]string{}
+	for range 5000 {
+		var body strings.Builder
+		for range 1 + random.IntN(6) {
+			body.WriteString(pieces[random.IntN(len(pieces))])
+		}
+		meaning := "malformed " + body.String()
+		if values, err := url.ParseQuery(body.String()); err == nil {
+			meaning = values.Encode()
+		}
+		order := send(form(body.String())).body
+		if _, seen := orderOf[meaning]; !seen {
+			require.Empty(t, meaningOf[order], body.String())
+			orderOf[meaning], meaningOf[order] = order, meaning
+		}
+		require.Equal(t, orderOf[meaning], order, body.String())
+	}
 }
 
 // A changed fingerprint refuses every retry under way, and a changed key repeats it.

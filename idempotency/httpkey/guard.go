@@ -109,6 +109,7 @@ func (g *guard) answer(r *http.Request, key clientKey, h handler) (*httpresponse
 		defer cancel()
 	}
 	e := &exchange{handler: h, request: *r}
+	defer e.body.release()
 	defer removeUploads(&e.request, r)
 
 	call := port.Call[*exchange]{Input: e.input}

@@ -72,7 +72,8 @@ func (g *guard) identify(e *exchange, key clientKey) (none keys.Identity, err er
 	}
 
 	tenant, digest := port.Tenant(r.Context()), fingerprint(r, body)
-	id := keys.Identity{Fingerprint: hex.EncodeToString(digest[:])}
+	var digits [2 * len(digest)]byte
+	id := keys.Identity{Fingerprint: string(hex.AppendEncode(digits[:0], digest[:]))}
 	if key.text != "" {
 		id.Key = g.keys.ClientKey(tenant, scope, key.text)
 		return id, nil

@@ -11,6 +11,8 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambda"
 
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/govalue"
 	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
 	"github.com/lambdaonce/lambdaonce/internal/jsonio"
 )
@@ -33,27 +35,35 @@ type eventShape struct {
 }
 
 func (h lambdaHandler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
-	shape, err := jsonio.Decode[eventShape](payload)
+	doc, err := canon.ParseAnyBytes(payload)
+	if err != nil {
+		return nil, undecodable(err)
+	}
+	defer doc.Release()
+	event := doc.Root()
+	shape, err := govalue.Decode[eventShape](event, govalue.Floats)
 	switch origin := shape.RequestContext; {
 	case err != nil:
-		return nil, fmt.Errorf("httpkey: decoding the event: %w", err)
+		return nil, undecodable(err)
 	case origin.ELB != nil:
-		return albFront.serve(ctx, payload, h.Handler)
+		return albFront.serve(ctx, event, h.Handler)
 	case shape.HTTPMethod != "":
-		return restFront.serve(ctx, payload, h.Handler)
+		return restFront.serve(ctx, event, h.Handler)
 	case origin.HTTP.Method == "":
 		return nil, errors.New("httpkey: the event is not an HTTP request; for other events, use idempotency.Wrap or package batch")
 	case strings.Contains(origin.DomainName, ".lambda-url."):
-		return functionURLFront.serve(ctx, payload, h.Handler)
+		return functionURLFront.serve(ctx, event, h.Handler)
 	default:
-		return httpAPIFront.serve(ctx, payload, h.Handler)
+		return httpAPIFront.serve(ctx, event, h.Handler)
 	}
 }
 
-func (f front[E, R]) serve(ctx context.Context, payload []byte, h http.Handler) ([]byte, error) {
-	event, err := jsonio.Decode[E](payload)
+func undecodable(err error) error { return fmt.Errorf("httpkey: decoding the event: %w", err) }
+
+func (f front[E, R]) serve(ctx context.Context, payload canon.Node, h http.Handler) ([]byte, error) {
+	event, err := govalue.Decode[E](payload, govalue.Floats)
 	if err != nil {
-		return nil, fmt.Errorf("httpkey: decoding the event: %w", err)
+		return nil, undecodable(err)
 	}
 	r, rec := f.httpRequest(ctx, &event), &recorder{limit: math.MaxInt}
 	defer removeUploads(r, new(http.Request))

@@ -261,6 +261,18 @@ func TestABodyThatOthersHaveReadIsStillComparedOrRefused(t *testing.T) {
 	assert.Contains(t, log.String(), "other middleware has read the body")
 }
 
+func TestAReaderThatOutlivesItsHandlerSeesNoOtherBody(t *testing.T) {
+	var bodies []io.Reader
+	h := protect(t, httpkey.Config{}, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { bodies = append(bodies, r.Body) }))
+	serve(h, request{key: "1", body: "alice's"}.build(""))
+	serve(h, request{key: "2", body: "bob's"}.build(""))
+
+	late, err := io.ReadAll(bodies[0])
+
+	assert.ErrorIs(t, err, http.ErrBodyReadAfterClose)
+	assert.Empty(t, late)
+}
+
 func TestAScopeMayReadTheBody(t *testing.T) {
 	send := inMemory(t, httpkey.Config{Scope: func(r *http.Request) (string, error) {
 		body, err := io.ReadAll(r.Body)

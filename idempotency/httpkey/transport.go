@@ -120,7 +120,7 @@ func (t *Transport) send(base http.RoundTripper, r *http.Request) (*http.Respons
 		return nil, err
 	}
 	rest := replyBody{closer: response.Body, cancel: cancel}
-	switch body, err := readAll(response.Body, response.ContentLength, maxResponseBytes); {
+	switch body, err := readAll(nil, response.Body, response.ContentLength, maxResponseBytes); {
 	case errors.Is(err, errPastLimit):
 		rest.Reader = io.MultiReader(bytes.NewReader(body), response.Body)
 		response.Body = rest

@@ -14,6 +14,9 @@ import (
 // Magic starts every stored response. No JSON text starts with a zero byte.
 const Magic = "\x00http1"
 
+// usualHead is enough bytes for what precedes the body in most responses.
+const usualHead = 512
+
 const (
 	flagBase64 = 1 << iota
 	flagNegotiated
@@ -81,7 +84,7 @@ func (r *Response) Encode() []byte {
 	if r.Negotiated {
 		flags |= flagNegotiated
 	}
-	head := append(make([]byte, 0, 512), Magic...)
+	head := append(make([]byte, 0, usualHead), Magic...)
 	head = binary.AppendUvarint(head, flags)
 	head = binary.AppendUvarint(head, uint64(r.Status))
 	head = binary.AppendUvarint(head, uint64(len(r.Fields)))
@@ -101,47 +104,54 @@ func appendText(dst []byte, text string) []byte {
 
 // Decode reads what Encode wrote. The response's Body is a part of data.
 func Decode(data []byte) (*Response, error) {
-	rest, ok := bytes.CutPrefix(data, []byte(Magic))
-	if !ok {
+	if !bytes.HasPrefix(data, []byte(Magic)) {
 		return nil, errors.New("it is not a stored HTTP response, or a codec has changed it")
 	}
-	in := reader{rest: rest}
+	in := reader{data: data, at: len(Magic), start: string(data[:min(len(data), usualHead)])}
 	flags := in.number(flagBase64 | flagNegotiated)
 	r := &Response{Base64: flags&flagBase64 != 0, Negotiated: flags&flagNegotiated != 0, Status: in.number(999)}
-	for n := in.count(); n > 0 && !in.damaged; n-- {
+	n := in.count()
+	// A replay adds a field, and most fields have one value.
+	r.Fields = make([]Field, 0, min(n, usualHead)+1)
+	values := make([]string, 0, min(n, usualHead))
+	for ; n > 0 && !in.damaged; n-- {
 		field := Field{Action: Action(in.number(0x7f)), Name: in.text()}
+		first := len(values)
 		for n := in.count(); n > 0 && !in.damaged; n-- {
-			field.Values = append(field.Values, in.text())
+			values = append(values, in.text())
+			field.Values = slices.Clip(values[first:])
 		}
 		in.damaged = in.damaged || field.Action != Set && field.Action != Add && field.Action != Delete
 		r.Fields = append(r.Fields, field)
 	}
-	if size := in.count(); in.damaged || size != len(in.rest) || r.Status < http.StatusOK {
+	if size := in.count(); in.damaged || size != len(data)-in.at || r.Status < http.StatusOK {
 		return nil, errors.New("the stored HTTP response is damaged")
 	}
-	r.Body = in.rest
+	r.Body = data[in.at:]
 	return r, nil
 }
 
 type reader struct {
-	rest    []byte
+	data    []byte
+	start   string // of data, so that texts in it need no copy of their own
+	at      int
 	damaged bool
 }
 
 func (r *reader) number(limit int) int {
-	n, size := binary.Uvarint(r.rest)
+	n, size := binary.Uvarint(r.data[r.at:])
 	if size <= 0 || n > uint64(limit) {
 		r.damaged = true
 		return 0
 	}
-	r.rest = r.rest[size:]
+	r.at += size
 	return int(n)
 }
 
 // count reads how many things follow, each of a byte or more.
 func (r *reader) count() int {
-	n := r.number(len(r.rest))
-	if n > len(r.rest) {
+	n := r.number(len(r.data))
+	if n > len(r.data)-r.at {
 		r.damaged = true
 		return 0
 	}
@@ -150,7 +160,8 @@ func (r *reader) count() int {
 
 func (r *reader) text() string {
 	size := r.count()
-	text := string(r.rest[:size])
-	r.rest = r.rest[size:]
-	return text
+	if r.at += size; r.at <= len(r.start) {
+		return r.start[r.at-size : r.at]
+	}
+	return string(r.data[r.at-size : r.at])
 }

@@ -34,6 +34,16 @@ func TestVersion1IsPinned(t *testing.T) {
 	assert.Equal(t, sample(), decoded)
 }
 
+func TestLongHeadersSurvive(t *testing.T) {
+	for size := range 1000 {
+		long := sample()
+		long.Fields[0].Values = []string{strings.Repeat("x", size)}
+		decoded, err := httpresponse.Decode(long.Encode())
+		require.NoError(t, err)
+		require.Equal(t, long, decoded)
+	}
+}
+
 func TestDamageIsAnError(t *testing.T) {
 	damaged := []string{
 		version1 + "x", `{"status":200}`,
