@@ -133,25 +133,25 @@ func DefaultKeep(status int) bool {
 func (c Config) resolve() (Config, error) {
 	switch {
 	case c.Scope == nil:
-		return c, errors.New("Scope: required, so that no caller gets another's response; if there is only one, use httpkey.SingleCaller")
+		return c, errors.New("Config.Scope: required, so that no caller gets another's response; if there is only one, use httpkey.SingleCaller")
 	case c.Mode < Required || c.Mode > Hybrid:
-		return c, fmt.Errorf("Mode: %d is not Required, Optional or Hybrid", c.Mode)
+		return c, fmt.Errorf("Config.Mode: %d is not Required, Optional or Hybrid", c.Mode)
 	case c.KeyPath != "" && c.Mode != Hybrid:
-		return c, errors.New("KeyPath: only the Hybrid mode derives keys")
+		return c, errors.New("Config.KeyPath: only the Hybrid mode derives keys")
 	case c.DerivedTTL != 0 && c.Mode != Hybrid:
-		return c, errors.New("DerivedTTL: only the Hybrid mode derives keys")
+		return c, errors.New("Config.DerivedTTL: only the Hybrid mode derives keys")
 	case c.DerivedTTL != 0 && c.DerivedTTL < time.Millisecond:
-		return c, fmt.Errorf("DerivedTTL: %v is under 1ms; give a time.Duration, such as 30*time.Second", c.DerivedTTL)
+		return c, fmt.Errorf("Config.DerivedTTL: %v is under 1ms; give a time.Duration, such as 30*time.Second", c.DerivedTTL)
 	case c.MaxBodyBytes < 0:
-		return c, fmt.Errorf("MaxBodyBytes: %d is negative", c.MaxBodyBytes)
+		return c, fmt.Errorf("Config.MaxBodyBytes: %d is negative", c.MaxBodyBytes)
 	case c.MaxResponseBytes < 0 || c.MaxResponseBytes > maxResponseBytes:
-		return c, fmt.Errorf("MaxResponseBytes: %d is not from 0 to %d, the most that can be stored", c.MaxResponseBytes, maxResponseBytes)
+		return c, fmt.Errorf("Config.MaxResponseBytes: %d is not from 0 to %d, the most that can be stored", c.MaxResponseBytes, maxResponseBytes)
 	}
 	if i := slices.IndexFunc(c.Headers, isNotToken); i >= 0 {
-		return c, fmt.Errorf("Headers: %q is not a header's name", c.Headers[i])
+		return c, fmt.Errorf("Config.Headers: %q is not a header's name", c.Headers[i])
 	}
 	if i := slices.IndexFunc(c.Methods, isNotToken); i >= 0 {
-		return c, fmt.Errorf("Methods: %q is not a method", c.Methods[i])
+		return c, fmt.Errorf("Config.Methods: %q is not a method", c.Methods[i])
 	}
 	c.Headers = slices.Clone(orDefault(c.Headers, keyHeader, oldKeyHeader))
 	c.Methods = slices.Clone(orDefault(c.Methods, http.MethodPost, http.MethodPatch))

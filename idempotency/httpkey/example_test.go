@@ -117,7 +117,8 @@ func ExampleTransport() {
 	client := &http.Client{Transport: &httpkey.Transport{}}
 	response, err := client.Post(server.URL+"/orders", "application/json", strings.NewReader(`{"sku":7}`))
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	body, _ := io.ReadAll(response.Body)
 	response.Body.Close()

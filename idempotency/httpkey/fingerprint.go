@@ -189,7 +189,7 @@ func multipartFields(contentType string, body []byte) (fields []formField, ok bo
 	for len(fields) <= maxFields {
 		part, err := reader.NextPart()
 		if err != nil {
-			return fields, err == io.EOF //nolint:errorlint // A wrapped EOF is a body that was cut short.
+			return fields, err == io.EOF // A wrapped EOF is a body that was cut short.
 		}
 		hash.Reset()
 		hash.Write(partHeaders(part))

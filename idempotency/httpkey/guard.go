@@ -59,7 +59,7 @@ func (e releaseError) Error() string {
 func newGuard(config Config) (*guard, error) {
 	config, err := config.resolve()
 	if err != nil {
-		return nil, fmt.Errorf("httpkey: Config.%w", err)
+		return nil, fmt.Errorf("httpkey: %w", err)
 	}
 	g := &guard{Config: config}
 	if g.keys, err = keys.New(keys.Rules{Name: config.Name}); err != nil {
