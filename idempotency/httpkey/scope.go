@@ -94,7 +94,8 @@ func IAMCaller(r *http.Request) (string, error) {
 }
 
 // IAMRole is [IAMCaller] with all sessions of a role as one caller. It suits a
-// service whose retry may come from another task or instance.
+// service whose retry may come from another task or instance, and not a role that
+// people share who must not see each other's responses.
 func IAMRole(r *http.Request) (string, error) {
 	caller, err := IAMCaller(r)
 	if account, session, ok := strings.Cut(caller, ":assumed-role/"); ok {
