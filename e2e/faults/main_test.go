@@ -12,8 +12,9 @@ import (
 	"github.com/lambdaonce/lambdaonce/e2e/rig"
 )
 
+// No test here is parallel: two kumo servers that start at once race.
+
 func TestASmallRunKeepsTheGuarantee(t *testing.T) {
-	t.Parallel()
 	var out strings.Builder
 	r, err := run(t.Context(), &out, 200, 2*time.Minute)
 	t.Log(&out)
@@ -35,7 +36,6 @@ func calmTrial(t *testing.T, messages []*message) *trial {
 }
 
 func TestRealRepeatsAreReported(t *testing.T) {
-	t.Parallel()
 	trial := calmTrial(t, []*message{{number: 1, example: sqs}, {number: 2, example: payment}})
 	require.NoError(t, trial.deliver(t.Context(), time.Minute))
 	require.NoError(t, trial.scan(t.Context(), trial.records, func(record item) {
@@ -53,7 +53,6 @@ func TestRealRepeatsAreReported(t *testing.T) {
 }
 
 func TestARunEndsAtItsLimit(t *testing.T) {
-	t.Parallel()
 	trial := calmTrial(t, newMessages(3))
 	trial.proxy.SetRule(func(rig.Request) rig.Fault { return rig.Fault{Kind: rig.Answer500} })
 	require.NoError(t, trial.deliver(t.Context(), time.Second))
