@@ -199,6 +199,24 @@ Resources:
             Type: SQS
             Destination: !GetAtt FailedPayments.Arn
 
+  HttpFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: go1.x
+    Properties:
+      CodeUri: examples/http
+      Environment:
+        Variables:
+          PROVIDER_URL: !Ref ProviderUrl
+      Policies:
+        - Statement:
+            - Effect: Allow
+              Action: [dynamodb:PutItem, dynamodb:GetItem]
+              Resource: !GetAtt IdempotencyTable.Arn
+      # Requests are signed, and each signing role or user has its own keys.
+      FunctionUrlConfig:
+        AuthType: AWS_IAM
+
 Outputs:
   IdempotencyTable:
     Value: !Ref IdempotencyTable
@@ -220,3 +238,5 @@ Outputs:
     Value: !Ref LedgerTable
   LedgerFunction:
     Value: !Ref LedgerFunction
+  HttpFunction: # `aws lambda get-function-url-config` gives its address.
+    Value: !Ref HttpFunction

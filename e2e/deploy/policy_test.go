@@ -21,6 +21,7 @@ import (
 func workloads() map[string][]string {
 	return map[string][]string{
 		"PaymentFunction": {"payment.json", "payment-changed-amount.json", "payment-declined.json"},
+		"HttpFunction":    {"http.json", "http-changed-amount.json", "http-declined.json"},
 		"ShipFunction":    {"sqs.json", "sqs-fifo.json"},
 		"LedgerFunction":  {"ledger.json", "ledger-declined.json"},
 	}
