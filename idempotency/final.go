@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambda/messages"
 
+	"github.com/lambdaonce/lambdaonce/internal/port"
 	"github.com/lambdaonce/lambdaonce/internal/result"
 )
 
@@ -75,6 +76,16 @@ func asFinal(err error) (*FinalError, bool) {
 	return &FinalError{Type: cause.Type, Message: cause.Message, wraps: appendWrapped(nil, err), original: err}, true
 }
 
+func init() {
+	port.ReplayedFailure = func(failure result.Failure) error { return replayedFailure(failure) }
+	port.StoredFailure = func(err error) *result.Failure {
+		if failure, ok := asFinal(err); ok {
+			return new(failure.stored())
+		}
+		return nil
+	}
+}
+
 func replayedFailure(failure result.Failure) *FinalError {
 	return &FinalError{Type: failure.Type, Message: failure.Message, wraps: failure.Wraps}
 }
@@ -85,7 +96,7 @@ func (e *FinalError) stored() result.Failure {
 
 // forLambda returns an error that Lambda reports under the original's type name.
 func (e *FinalError) forLambda() error {
-	if _, marked := errors.AsType[finalMark](e.original); e.original != nil && !marked {
+	if _, nested := errors.AsType[finality](e.original); e.original != nil && !nested {
 		return e.original
 	}
 	return messages.InvokeResponse_Error{Type: e.Type, Message: e.Message}
@@ -107,6 +118,9 @@ func describe(err error) result.Cause {
 }
 
 func appendWrapped(causes []result.Cause, err error) []result.Cause {
+	if failure, ok := err.(*FinalError); ok { //nolint:errorlint // a replayed one has nothing to unwrap
+		return append(causes, failure.wraps[:min(len(failure.wraps), maxWrapped-len(causes))]...)
+	}
 	inner := []error{errors.Unwrap(err)}
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		inner = joined.Unwrap()

@@ -35,6 +35,9 @@ func (h *hold) execute(ctx context.Context, work task) (*settled, error) {
 		Key: h.Key, Number: claimed.Attempt, Uncertain: claimed.Attempt > 1, nonce: claimed.Nonce,
 	}})
 	progress.close()
+	if err == nil {
+		err = progress.withheld
+	}
 	if err != nil {
 		outcome := OutcomeFailed
 		if running.Err() != nil || isTimeout(err) {

@@ -27,6 +27,24 @@ type progress struct {
 	writes      []persistence.Write
 	finalWrites []persistence.Write // those of writes that a Final error keeps
 	lastState   change
+	reserved    bool
+	withheld    error
+}
+
+func (p *progress) Reserve() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	first := !p.reserved
+	p.reserved = true
+	return first
+}
+
+func (p *progress) Withhold(reason error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.closed {
+		p.withheld = reason
+	}
 }
 
 func (p *progress) Attach(writes []persistence.Write, evenIfFinal bool) error {

@@ -3,10 +3,6 @@ package phases
 import (
 	"context"
 	"errors"
-	"reflect"
-	"runtime"
-	"sync"
-	"weak"
 
 	"github.com/lambdaonce/lambdaonce/internal/port"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -27,30 +23,15 @@ func enter(ctx context.Context) (context.Context, port.Progress, error) {
 	if !protected {
 		return nil, nil, errUnprotected
 	}
-	if _, inStep := progress.(sealed); inStep || !reserve(progress) {
+	if !progress.Reserve() {
 		return nil, nil, errSecondRun
 	}
-	return context.WithValue(ctx, port.ProgressKey{}, sealed{}), progress, nil
+	return context.WithValue(ctx, port.ProgressKey{}, sealed{progress}), progress, nil
 }
 
-// sealed is the progress that a step sees. Only idempotency.Attach can reach it.
+// sealed is the progress that a step sees.
 type sealed struct{ port.Progress }
 
 func (sealed) Attach([]persistence.Write, bool) error {
 	return errors.New("phases: a step cannot use idempotency.Attach; Prepare and Finish add writes to their Tx")
-}
-
-// reserved marks the attempts that have had their run. Two functions share
-// nothing else, and a mark lasts no longer than its attempt's memory.
-var reserved sync.Map
-
-// reserve reports whether this is the first run of the attempt.
-func reserve(progress port.Progress) bool {
-	attempt := (*byte)(reflect.ValueOf(progress).UnsafePointer())
-	mark := weak.Make(attempt)
-	_, taken := reserved.LoadOrStore(mark, nil)
-	if !taken {
-		runtime.AddCleanup(attempt, reserved.Delete, any(mark))
-	}
-	return !taken
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/port"
 	"github.com/lambdaonce/lambdaonce/internal/result"
@@ -46,6 +47,8 @@ type journal struct {
 	progress port.Progress
 	key      string
 	state    state
+	// unfinished says that a request may be saved, and Finish has not succeeded.
+	unfinished bool
 }
 
 // load reads what an earlier attempt saved. State that it cannot read is an
@@ -77,7 +80,9 @@ func (j *journal) saveRequest(ctx context.Context, request []byte, writes []pers
 	if err != nil {
 		return err
 	}
-	return j.progress.Save(ctx, data, writes)
+	err = j.progress.Save(ctx, data, writes)
+	j.unfinished = err == nil || errors.Is(err, idempotency.ErrStore)
+	return err
 }
 
 // saveReply costs no request: the reply is stored only if the attempt fails.

@@ -64,7 +64,8 @@ type Config struct {
 // and refuses to run anywhere else. W is the store's type of write:
 // types.TransactWriteItem for DynamoDB.
 //
-// Code around the function must pass on every error that is [Retryable].
+// Once the request is saved, no outcome is stored for the key until Finish has
+// succeeded, even if code around the function swallows a [Retryable] error.
 func New[In, Request, Answer, Out, W any](
 	prepare Prepare[In, Request, W],
 	call Call[Request, Answer],

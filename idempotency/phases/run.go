@@ -1,14 +1,18 @@
 package phases
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/port"
 	"github.com/lambdaonce/lambdaonce/internal/result"
 )
+
+var errPanicked = errors.New("a step panicked")
 
 // reply is how the remote call ended.
 type reply[Answer any] struct {
@@ -22,7 +26,13 @@ func (f *function[In, Request, Answer, Out, W]) run(ctx context.Context, in In) 
 		return out, err
 	}
 	journal := &journal{Config: f.Config, progress: progress, key: idempotency.AttemptFrom(ctx).Key}
+	defer func() {
+		if journal.unfinished { // An outcome would end the key, with the call unrecorded.
+			progress.Withhold(fmt.Errorf("phases: no outcome was stored, so that a retry can finish %q: %w", f.Name, cmp.Or(err, errPanicked)))
+		}
+	}()
 	resumed, err := journal.load(ctx)
+	journal.unfinished = resumed || err != nil
 	if err != nil {
 		return out, err
 	}
@@ -73,7 +83,7 @@ func (f *function[In, Request, Answer, Out, W]) resume(ctx context.Context, jour
 	case found.verdict == cannotTell:
 		return none, ErrUnresolved
 	case found.verdict == happened:
-		return keep(ctx, journal, found.answer, found.refusal)
+		return keep(ctx, journal, found.answer, found.refusal), nil
 	}
 	if request, err = f.request(journal); err != nil {
 		return none, err
@@ -89,24 +99,19 @@ func (f *function[In, Request, Answer, Out, W]) runCall(ctx context.Context, jou
 	if Retryable(err) {
 		return none, err
 	}
-	return keep(ctx, journal, answer, err)
+	return keep(ctx, journal, answer, err), nil
 }
 
 // keep saves how the call ended, and returns it as a retry would read it.
-func keep[Answer any](ctx context.Context, journal *journal, answer Answer, refusal error) (reply[Answer], error) {
-	ended := reply[Answer]{answer: answer}
-	if refusal != nil {
-		if ended.failure = storedForm(idempotency.Final(refusal)); ended.failure == nil {
-			return ended, errors.New("phases: the call's failure cannot be saved")
-		}
-	}
+func keep[Answer any](ctx context.Context, journal *journal, answer Answer, refusal error) reply[Answer] {
+	ended := reply[Answer]{answer, port.StoredFailure(idempotency.Final(refusal))}
 	// An answer that cannot be saved must not hold up Finish: the call has had its
 	// effect, and a retry would get the answer from Reconcile.
 	if encoded, answer, err := roundTrip(answer); err == nil {
 		ended.answer = answer
 		_ = journal.saveReply(ctx, savedReply{Answer: encoded, Failure: ended.failure})
 	}
-	return ended, nil
+	return ended
 }
 
 func (f *function[In, Request, Answer, Out, W]) runFinish(ctx context.Context, journal *journal, ended reply[Answer]) (none Out, err error) {
@@ -116,7 +121,7 @@ func (f *function[In, Request, Answer, Out, W]) runFinish(ctx context.Context, j
 	}
 	var failure error
 	if ended.failure != nil {
-		failure = restore(*ended.failure)
+		failure = port.ReplayedFailure(*ended.failure)
 	}
 	tx := new(Tx[W])
 	out, err := f.finish(ctx, tx, request, ended.answer, failure)
@@ -131,6 +136,7 @@ func (f *function[In, Request, Answer, Out, W]) runFinish(ctx context.Context, j
 	if err := journal.progress.Attach(writes, true); err != nil {
 		return none, err
 	}
+	journal.unfinished = false
 	if passedOn {
 		return none, idempotency.Final(err)
 	}

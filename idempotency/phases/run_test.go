@@ -166,26 +166,50 @@ func TestAnAnswerThatComesAsTheContextEndsIsStillRecorded(t *testing.T) {
 	assert.Equal(t, []string{"pending", "paid ch_1"}, s.committed())
 }
 
-func TestSwallowingTheErrorKeepsADeclinesWritesAndDropsAFailedFinishs(t *testing.T) {
-	swallow := func(s *shop) {
+func TestCodeAroundTheFunctionCannotEndAnUnfinishedKey(t *testing.T) {
+	for name, around := range map[string]func(payFunc) payFunc{
+		"swallows the error": func(pay payFunc) payFunc {
+			return func(ctx context.Context, in string) (string, error) { _, _ = pay(ctx, in); return "sorry", nil }
+		},
+		"makes it final": func(pay payFunc) payFunc {
+			return func(ctx context.Context, in string) (string, error) {
+				_, err := pay(ctx, in)
+				return "", idempotency.Final(err)
+			}
+		},
+	} {
+		s := newShop(t)
+		s.store.Inject(3, idempotencytest.LoseReply)
+		_, err := s.wrap(around(s.function())).Call(t.Context(), "order")
+		assert.ErrorIs(t, err, idempotencytest.ErrInjected, name)
+
+		require.NoError(t, s.payErr(), name)
+		assert.Equal(t, paidOnce, s.summary(), name)
+	}
+
+	t.Run("recovers from a panic", func(t *testing.T) {
+		s := newShop(t)
+		s.finish = nil
+		_, err := s.wrap(func(ctx context.Context, in string) (string, error) {
+			defer func() { _ = recover() }()
+			return s.function()(ctx, in)
+		}).Call(t.Context(), "order")
+		assert.ErrorContains(t, err, "a step panicked")
+	})
+}
+
+func TestCodeAroundTheFunctionMayAnswerADeclineOrAFailedPrepare(t *testing.T) {
+	declined, unprepared := newShop(t), newShop(t)
+	declined.refusal = errDeclined
+	unprepared.prepare = func(context.Context, *tx, string) (string, error) { return "", errDown }
+	for want, s := range map[string]*shop{declinedOnce: declined, "0 charged []": unprepared} {
 		_, err := s.wrap(func(ctx context.Context, in string) (string, error) {
 			_, err := s.function()(ctx, in)
 			return err.Error(), nil
 		}).Call(t.Context(), "order")
 		require.NoError(t, err)
+		assert.Equal(t, want, s.summary())
 	}
-	declined, failed := newShop(t), newShop(t)
-	declined.refusal = errDeclined
-	failed.finish = func(_ context.Context, tx *tx, _, _ string, _ error) (string, error) {
-		tx.Add("half")
-		return "", errDown
-	}
-
-	swallow(declined)
-	swallow(failed)
-
-	assert.Equal(t, declinedOnce, declined.summary())
-	assert.Equal(t, []string{"pending"}, failed.committed())
 }
 
 func TestAFinalErrorAroundTheFunctionKeepsTheRecordOfTheCharge(t *testing.T) {

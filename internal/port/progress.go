@@ -10,6 +10,13 @@ import (
 // writes with its record. It is safe for concurrent use, and refuses changes
 // once the function has returned.
 type Progress interface {
+	// Reserve reports true to its first caller alone: a record holds one state.
+	Reserve() bool
+
+	// Withhold makes the attempt fail with the reason even if the function goes
+	// on to return a result or a Final error.
+	Withhold(reason error)
+
 	// Saved returns the state that this or an earlier attempt stored, or nil.
 	Saved(ctx context.Context) ([]byte, error)
 
