@@ -3,10 +3,9 @@ package idempotency
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 
+	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/internal/port"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
@@ -38,10 +37,7 @@ func (a Attempt) DownstreamKey(label string) string {
 	if a.Key == "" && a.nonce == "" {
 		a.nonce = newID()
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d:%s%d:%s%s", len(a.Key), a.Key, len(a.nonce), a.nonce, label))
-	sum[6] = sum[6]&0x0f | 0x80 // version 8
-	sum[8] = sum[8]&0x3f | 0x80 // RFC 9562 variant
-	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
+	return keys.Downstream(a.Key, a.nonce, label)
 }
 
 // Attach adds the caller's own writes to the running call. They commit in one

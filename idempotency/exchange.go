@@ -127,11 +127,14 @@ func (e *exchange[In, Out]) replay(ctx context.Context, stored *settled) error {
 func (e *exchange[In, Out]) decode(ctx context.Context, stored result.Outcome) (err error) {
 	switch {
 	case stored.Kind == result.Failed:
-		var failure result.Failure
-		if failure, err = jsonio.Decode[result.Failure](stored.Data); err == nil {
-			e.answer.failure = replayedFailure(failure)
+		failure, err := jsonio.Decode[result.Failure](stored.Data)
+		if err != nil {
+			return fault.Store("the call for %s failed for good, but its error cannot be read: %w", e.request.Key, err)
 		}
-	case stored.Kind != result.Value:
+		e.answer.failure = replayedFailure(failure)
+	case stored.Kind == result.State:
+		return fault.Store("the record of %s is completed, but holds no outcome", e.request.Key)
+	case stored.Kind == result.Lost:
 		return fault.ResultLost("the call for %s succeeded, but its result could not be stored", e.request.Key)
 	case e.hooks.Codec != nil:
 		e.answer.out, err = e.hooks.Codec.Decode(ctx, e.request.Key, stored.Data)

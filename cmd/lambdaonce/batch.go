@@ -8,11 +8,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 // deliveryPaths are package batch's default key paths, by source.
-var deliveryPaths = map[string]string{"sqs": "messageId", "kinesis": "[eventSourceARN, eventID]", "dynamodb": "eventID"}
+var deliveryPaths = map[string]string{"sqs": keys.SQSDelivery, "kinesis": keys.KinesisDelivery, "dynamodb": keys.DynamoDBDelivery}
 
 // label is what names a message and its source.
 type label struct{ MessageID, EventID, EventSource string }

@@ -40,7 +40,7 @@ func (c *consumer[R, In, Out]) consume(ctx context.Context, messages []message) 
 			calls[i] = c.identify(m.into(ctx), m)
 			m.Identity = calls[i].Identity
 		}
-	}, func(i int, err error) { calls[i] = refused[In](err) })
+	}, func(i int, err error) { calls[i] = port.Refused[In](err) })
 	shareVerdicts(messages)
 
 	schedule{
@@ -66,18 +66,14 @@ func startWindow(ctx context.Context) (context.Context, context.CancelFunc) {
 func (c *consumer[R, In, Out]) identify(ctx context.Context, m *message) port.Call[In] {
 	record, err := decodeRecord[R](m.raw)
 	if err != nil {
-		return refused[In](fault.BadInput("decoding the record: %w", err))
+		return port.Refused[In](fault.BadInput("decoding the record: %w", err))
 	}
 	m.record = record
 	in, err := c.decode(record)
 	if err != nil {
-		return refused[In](fault.BadInput("%w", err))
+		return port.Refused[In](fault.BadInput("%w", err))
 	}
 	return c.entry.Identify(ctx, m.raw, func() (In, error) { return in, nil })
-}
-
-func refused[In any](err error) port.Call[In] {
-	return port.Call[In]{Refusal: err, Input: func() (none In, _ error) { return none, err }}
 }
 
 // handle answers a message from an earlier copy's verdict, or else enters it.

@@ -277,6 +277,24 @@ func TestAFinalErrorThatCouldNotBeStoredIsNeverAcknowledged(t *testing.T) {
 	})
 }
 
+func TestARecordThatMayHoldAFailureIsNeverAcknowledged(t *testing.T) {
+	for _, encoding := range []string{"failure", "failure+gzip", "failure+parts", "state", "of a later release"} {
+		play(t, func(t *testing.T, r *rig) {
+			var key string
+			r.when("a", func(ctx context.Context) error { key = idempotency.AttemptFrom(ctx).Key; return nil })
+			require.Empty(t, r.deliver(plain("a")))
+			stored, err := r.store.Get(t.Context(), key)
+			require.NoError(t, err)
+			damaged := *stored
+			damaged.Encoding, damaged.Data = encoding, []byte("{")
+			require.NoError(t, r.store.Put(t.Context(), damaged, persistence.Condition{Seen: stored}))
+
+			assert.Equal(t, []string{"a"}, r.deliver(plain("a")), encoding)
+			assert.Len(t, r.runs, 1)
+		})
+	}
+}
+
 func TestCopiesOfWorkThatCouldNotBeStoredAreAcknowledged(t *testing.T) {
 	for _, pause := range []time.Duration{0, time.Hour} { // within the lease, and past it
 		play(t, func(t *testing.T, r *rig) {

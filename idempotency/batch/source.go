@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 
 	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
 )
 
 const (
@@ -40,12 +41,11 @@ type label struct {
 func sourceOf[R Record]() source {
 	switch any((*R)(nil)).(type) {
 	case *events.SQSMessage:
-		return source{name: "aws:sqs", keyPath: "messageId", ttl: sqsRetention, label: labelSQS}
+		return source{name: "aws:sqs", keyPath: keys.SQSDelivery, ttl: sqsRetention, label: labelSQS}
 	case *events.KinesisEventRecord:
-		// An eventID is a shard and a sequence number, which another stream can have too.
-		return source{name: "aws:kinesis", keyPath: "[eventSourceARN, eventID]", label: labelKinesis}
+		return source{name: "aws:kinesis", keyPath: keys.KinesisDelivery, label: labelKinesis}
 	default:
-		return source{name: "aws:dynamodb", keyPath: "eventID", label: labelDynamoDB}
+		return source{name: "aws:dynamodb", keyPath: keys.DynamoDBDelivery, label: labelDynamoDB}
 	}
 }
 
@@ -98,10 +98,7 @@ func (s source) split(event []byte) ([]message, error) {
 		return nil, errors.New("it has no list of Records")
 	}
 
-	count := 0
-	for range records.Elements() {
-		count++
-	}
+	count := records.Len()
 	if count > maxRecords {
 		return nil, fmt.Errorf("it has %d records, and the limit is %d", count, maxRecords)
 	}

@@ -177,6 +177,12 @@ func (n Node) Text() []byte {
 	return n.doc.scratch
 }
 
+// Spells reports whether a string is written as exactly this text.
+func (n Node) Spells(text []byte) bool {
+	t := n.doc.tokens[n.index]
+	return t.start&flagEscaped == 0 && string(n.doc.src[t.start&offsetMask+1:t.end-1]) == string(text)
+}
+
 // IsPlain reports whether a string is ASCII without escapes.
 func (n Node) IsPlain() bool { return n.doc.tokens[n.index].start <= offsetMask }
 

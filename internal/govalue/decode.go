@@ -88,7 +88,7 @@ func (d *decoder) object(n canon.Node, v reflect.Value, p *plan) error {
 	next := 0 // Members mostly come in the order of the fields.
 	for name, member := range n.Members() {
 		at := next
-		if at == len(p.fields) || string(name.Text()) != string(p.fields[at].name) {
+		if at == len(p.fields) || !name.Spells(p.fields[at].name) {
 			if at = p.find(name); at < 0 {
 				continue
 			}

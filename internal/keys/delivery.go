@@ -8,6 +8,14 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/canon"
 )
 
+// The paths that identify one record of a batch across its deliveries.
+const (
+	SQSDelivery = "messageId"
+	// An eventID is a shard and a sequence number, which another stream can have too.
+	KinesisDelivery  = "[eventSourceARN, eventID]"
+	DynamoDBDelivery = "eventID"
+)
+
 // checkStable refuses an event that differs from one delivery to the next, so
 // that its hash would never be seen twice. The remedy names a Config field.
 func checkStable(value any, field string) error {

@@ -23,7 +23,7 @@ const (
 
 // ClientKey returns the stored key for one that an HTTP client sent.
 func (d *Deriver) ClientKey(tenant, scope, headerKey string) string {
-	return d.stored(sha256.Sum256(join(nil, domainClient, tenant, scope, headerKey)))
+	return d.stored(sha256.Sum256(join(make([]byte, 0, 256), domainClient, tenant, scope, headerKey)))
 }
 
 // DerivedKey returns the stored key for the digest of a request that has none.

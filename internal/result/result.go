@@ -5,6 +5,7 @@ package result
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -75,30 +76,32 @@ func Pack(record *persistence.Record, outcome Outcome, format persistence.Format
 	return split(record), nil
 }
 
-// Unpack returns what Pack was given. Its errors match ErrStore when a part
-// could not be read, and ErrResultLost when the data is gone or damaged.
+// Unpack returns what Pack was given. Its errors match ErrResultLost when data
+// is gone or damaged, unless the call may have failed: callers take that error
+// for work done. All others match ErrStore.
 func Unpack(ctx context.Context, record *persistence.Record, get Getter) (Outcome, error) {
-	var err error
-	data := record.Data
 	encoding, inParts := cutStep(record.Encoding, partsStep)
-	if inParts {
-		if data, err = join(ctx, record, get); err != nil {
-			return Outcome{}, err
-		}
-	}
 	encoding, compressed := cutStep(encoding, gzipStep)
-	if compressed {
-		if data, err = decompress(data); err != nil {
-			return Outcome{}, fault.ResultLost("the data of %s is damaged: %w", record.Key, err)
+	outcome := Outcome{Kind: Kind(encoding), Data: record.Data}
+	if !slices.Contains([]Kind{Value, Failed, Lost, State}, outcome.Kind) {
+		return Outcome{}, fault.Store("%s has the unknown encoding %.40q; a later release may have written it", record.Key, record.Encoding)
+	}
+	var err error
+	if inParts {
+		outcome.Data, err = join(ctx, record, get)
+	}
+	if compressed && err == nil {
+		if outcome.Data, err = decompress(outcome.Data); err != nil {
+			err = fault.ResultLost("the data of %s is damaged: %w", record.Key, err)
 		}
 	}
-	switch kind := Kind(encoding); kind {
-	case Value, Failed, Lost, State:
-		return Outcome{Kind: kind, Data: data}, nil
-	default:
-		return Outcome{}, fault.ResultLost("%s has the unknown encoding %.40q; a later release may have written it",
-			record.Key, record.Encoding)
+	switch {
+	case err == nil:
+		return outcome, nil
+	case outcome.Kind == Failed:
+		return Outcome{}, fault.Store("the call failed for good, but its error cannot be read: %v", err) //nolint:errorlint // ErrResultLost must not match.
 	}
+	return Outcome{}, err
 }
 
 // Expiry is the Record.Expires for a record that must last ttl from the given time.

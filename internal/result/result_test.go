@@ -5,7 +5,9 @@ import (
 	"compress/gzip"
 	"context"
 	"encoding/hex"
+	"errors"
 	"math/rand/v2"
+	"regexp"
 	"testing"
 	"time"
 
@@ -110,14 +112,17 @@ func TestInflatingIsBounded(t *testing.T) {
 	}
 }
 
-func FuzzUnpackReportsDamageAsALostResult(f *testing.F) {
+func FuzzOnlyDamageToASuccessIsALostResult(f *testing.F) {
 	f.Add("gzip", []byte("\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"))
 	f.Add("failure+parts", []byte(`{"count":99999999999}`))
+	f.Add("zstd", []byte(`{}`))
 	f.Add("gzip+parts", []byte(`{"count":1}`))
 	f.Fuzz(func(t *testing.T, encoding string, data []byte) {
 		record := persistence.Record{Key: "k", Encoding: encoding, Data: data}
 		if _, err := result.Unpack(t.Context(), &record, from(persistence.Record{Key: "k##0", Data: data})); err != nil {
-			require.ErrorIs(t, err, fault.ErrResultLost)
+			succeeded := regexp.MustCompile(`^(|lost|state)(^gzip|\+gzip)?(^parts|\+parts)?$`).MatchString(encoding)
+			require.Equal(t, succeeded, errors.Is(err, fault.ErrResultLost), err)
+			require.Equal(t, !succeeded, errors.Is(err, fault.ErrStore), err)
 		}
 	})
 }

@@ -1,14 +1,15 @@
 package dynamostore
 
 import (
-	"bytes"
 	"encoding/json"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
-	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/jsonio"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -25,58 +26,57 @@ const (
 // powertoolsResult returns a completed record's result as Powertools stores
 // it, unless Powertools could not replay it.
 func powertoolsResult(format persistence.Format, record persistence.Record) (types.AttributeValue, bool) {
-	if record.Encoding != "" || !jsontext.Value(record.Data).IsValid() {
+	if record.Encoding != "" {
 		return nil, false
 	}
+	doc, err := canon.Parse(record.Data)
+	if err != nil {
+		return nil, false
+	}
+	defer doc.Release()
 	if format == persistence.PowertoolsPython {
 		return text(string(record.Data)), true
 	}
-	value, ok := readAttribute(jsontext.NewDecoder(bytes.NewBuffer(record.Data)))
+	value, ok := attributeOf(doc.Root(), 1)
 	return value, ok && valueSize(value) <= persistence.MaxData
 }
 
-// readAttribute converts the next value of valid JSON, if DynamoDB can hold it.
-func readAttribute(dec *jsontext.Decoder) (types.AttributeValue, bool) {
-	token, err := dec.ReadToken()
-	if err != nil || dec.StackDepth() > maxNesting {
-		return nil, false
-	}
-	switch token.Kind() {
-	case 'n':
+// attributeOf converts a JSON value, if DynamoDB can hold it.
+func attributeOf(n canon.Node, depth int) (types.AttributeValue, bool) {
+	switch kind := n.Kind(); {
+	case kind == canon.Null:
 		return &types.AttributeValueMemberNULL{Value: true}, true
-	case 't', 'f':
-		return &types.AttributeValueMemberBOOL{Value: token.Bool()}, true
-	case '"':
-		return text(token.String()), true
-	case '0':
-		literal := token.String()
+	case kind == canon.True, kind == canon.False:
+		return &types.AttributeValueMemberBOOL{Value: kind == canon.True}, true
+	case kind == canon.String:
+		content := string(n.Text())
+		return text(content), utf8.ValidString(content)
+	case kind == canon.Numeric:
+		literal := string(n.Raw())
 		return &types.AttributeValueMemberN{Value: literal}, numberFits(literal)
-	case '[':
+	case depth > maxNesting:
+		return nil, false
+	case kind == canon.Array:
 		elements := []types.AttributeValue{}
-		for dec.PeekKind() != ']' {
-			element, ok := readAttribute(dec)
+		for element := range n.Elements() {
+			value, ok := attributeOf(element, depth+1)
 			if !ok {
 				return nil, false
 			}
-			elements = append(elements, element)
+			elements = append(elements, value)
 		}
-		_, err = dec.ReadToken()
-		return &types.AttributeValueMemberL{Value: elements}, err == nil
+		return &types.AttributeValueMemberL{Value: elements}, true
 	}
 	members := item{}
-	for dec.PeekKind() != '}' {
-		if token, err = dec.ReadToken(); err != nil {
+	for spelling, member := range n.Members() {
+		name := string(spelling.Text())
+		value, ok := attributeOf(member, depth+1)
+		if !ok || name == "" || len(name) > maxMemberName || !utf8.ValidString(name) || members[name] != nil {
 			return nil, false
 		}
-		name := token.String()
-		member, ok := readAttribute(dec)
-		if !ok || name == "" || len(name) > maxMemberName {
-			return nil, false
-		}
-		members[name] = member
+		members[name] = value
 	}
-	_, err = dec.ReadToken()
-	return &types.AttributeValueMemberM{Value: members}, err == nil
+	return &types.AttributeValueMemberM{Value: members}, true
 }
 
 // numberFits reports whether DynamoDB keeps a JSON number exactly.
@@ -106,13 +106,11 @@ func (r *itemReader) powertoolsResult(format persistence.Format, name string) []
 	case format == persistence.PowertoolsPython:
 		return []byte(r.text(name))
 	}
-	var out bytes.Buffer
-	enc := json.NewEncoder(&out)
-	enc.SetEscapeHTML(false)
-	if enc.Encode(plainValue(r.item[name])) != nil {
+	data, err := jsonio.Encode(plainValue(r.item[name]))
+	if err != nil {
 		r.fail(name, "has no JSON form")
 	}
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
+	return data
 }
 
 // plainValue converts an attribute for encoding/json, which fails on a kind
