@@ -5,7 +5,7 @@ GOLANGCI_LINT ?= golangci-lint
 
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: test demo test-race test-local lint
+.PHONY: test demo test-race test-local lint mutations faults bench bench-wide
 
 # Go's test cache cannot see the programs that e2e builds, hence -count=1.
 test:
@@ -18,14 +18,31 @@ demo:
 # GOFLAGS reaches the example binaries too. The e2e packages left out would
 # mostly test the emulators.
 test-race:
-	go test -race ./...
-	GOFLAGS="$(GOFLAGS) -race" go -C e2e test -count=1 ./rig ./invoke
+	go test -race -short ./...
+	GOFLAGS="$(GOFLAGS) -race" go -C e2e test -count=1 ./rig ./invoke ./simulation
 
 # The tests that use a DynamoDB server, against yours: `docker compose up -d`
 # starts DynamoDB Local at the default address.
 test-local: export AWS_ENDPOINT_URL_DYNAMODB ?= http://127.0.0.1:8000
 test-local:
 	go test -count=1 $$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/ .*internal\/dynamotest/ {print $$1}')
+
+# Shows that the simulation notices each rule of the protocol being taken away.
+mutations:
+	go -C e2e test -count=1 ./simulation -v -run Mutations -mutations
+
+faults: mutations
+	go -C e2e test -count=1 ./simulation -v -run Schedules -schedules 100000
+	go -C e2e run ./faults
+
+# Against Powertools, hand-written Go and Fiber. It needs Linux and Node.js.
+bench:
+	npm ci --prefix e2e --ignore-scripts --no-audit --no-fund --silent
+	@go -C e2e run ./bench
+
+# Every entry point on small and large inputs, with no peer.
+bench-wide:
+	go test -p 1 -run '^$$' -bench . -benchtime 200ms ./...
 
 lint:
 	$(GOLANGCI_LINT) run ./...

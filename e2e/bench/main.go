@@ -25,6 +25,7 @@ func groups() []group {
 		{"keys", measureKeys},
 		{"units", measureWriteUnits},
 		{"batches", measureBatches},
+		{"http", measureHTTP},
 	}
 }
 
