@@ -166,19 +166,25 @@ func (e *Encoded) scalar(v reflect.Value) {
 }
 
 func (e *Encoded) float(v reflect.Value) {
-	var number any = v.Float()
-	if v.Kind() == reflect.Float32 {
-		number = float32(v.Float())
-	}
-	literal, err := json.Marshal(number)
-	if err != nil {
+	start, size := len(e.buf), math.Abs(v.Float())
+	switch {
+	case 1e-5 < size && size < 1e20: // well within what encoding/json writes without an exponent
+		e.buf = strconv.AppendFloat(e.buf, v.Float(), 'f', -1, v.Type().Bits())
+	case math.IsNaN(size) || math.IsInf(size, 0):
 		e.refuse("it holds NaN or an infinity, which JSON cannot carry")
 		return
+	default:
+		var number any = v.Float()
+		if v.Kind() == reflect.Float32 {
+			number = float32(v.Float())
+		}
+		literal, _ := json.Marshal(number) // It is finite.
+		e.buf = append(e.buf, literal...)
 	}
-	if math.Abs(v.Float()) >= canon.MaxExact {
-		e.flaws = append(e.flaws, canon.Flaw{Offset: len(e.buf), Err: errRounded})
+	if size >= canon.MaxExact {
+		e.flaws = append(e.flaws, canon.Flaw{Offset: start, Err: errRounded})
 	}
-	if e.buf = append(e.buf, literal...); e.zeros == OtherSpelling && canon.IsInteger(literal) {
+	if e.zeros == OtherSpelling && canon.IsInteger(e.buf[start:]) {
 		e.buf = append(e.buf, ".0"...)
 	}
 }
@@ -227,15 +233,18 @@ func pointerTo(v reflect.Value) any {
 func (e *Encoded) entries(v reflect.Value, depth int) error {
 	start := len(e.buf)
 	e.buf = append(e.buf, '{')
-	for key, value := range v.Seq2() {
-		marshaler, marshals := reflect.TypeAssert[encoding.TextMarshaler](key)
+	key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+	marshals := key.Type().Implements(reflect.TypeFor[encoding.TextMarshaler]())
+	for entry := v.MapRange(); entry.Next(); {
+		key.SetIterKey(entry)
+		value.SetIterValue(entry)
 		switch {
 		case key.Kind() == reflect.String:
 			e.text(key.String(), start)
-		case key.Kind() == reflect.Pointer && key.IsNil():
+		case (key.Kind() == reflect.Pointer || key.Kind() == reflect.Interface) && key.IsNil():
 			e.text("", start)
 		case marshals:
-			name, err := marshaler.MarshalText()
+			name, err := key.Interface().(encoding.TextMarshaler).MarshalText()
 			if err != nil {
 				e.flaw(start, "MarshalText of %s: %w", key.Type(), err)
 			}
