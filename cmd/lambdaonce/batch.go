@@ -2,10 +2,10 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"strings"
 
 	"github.com/aws/aws-lambda-go/events"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/lambdaonce/lambdaonce/internal/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
@@ -77,18 +77,18 @@ func (f *finder) messageKeys() ([]target, error) {
 
 // splitBatch takes Lambda's event, one of its records, or what
 // `aws sqs receive-message` prints, whose names differ only in letter case.
-func splitBatch(event []byte) ([]jsontext.Value, error) {
+func splitBatch(event []byte) ([]json.RawMessage, error) {
 	batch, err := jsonio.Decode[struct {
-		Records  []jsontext.Value
+		Records  []json.RawMessage
 		Messages []events.SQSMessage
 	}](event)
 	switch {
 	case err != nil, batch.Records != nil:
 		return batch.Records, err
 	case batch.Messages == nil:
-		return []jsontext.Value{event}, nil
+		return []json.RawMessage{event}, nil
 	}
-	records := make([]jsontext.Value, len(batch.Messages))
+	records := make([]json.RawMessage, len(batch.Messages))
 	for i, message := range batch.Messages {
 		if records[i], err = jsonio.Encode(message); err != nil {
 			return nil, err

@@ -1,15 +1,16 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"maps"
 	"net/http"
 	"regexp"
 	"slices"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
-
+	"github.com/lambdaonce/lambdaonce/internal/canon"
 	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
 	"github.com/lambdaonce/lambdaonce/internal/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/result"
@@ -75,11 +76,12 @@ func (g *givenOutcome) json() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	value := jsontext.Value(text)
-	if err := value.Compact(jsontext.AllowDuplicateNames(false)); err != nil {
+	if _, err := canon.Sum(text); err != nil { // It refuses what parsers read in different ways.
 		return nil, exitUsage.errorf("--result %s: %w", g.path, err)
 	}
-	return value, nil
+	var compact bytes.Buffer
+	err = json.Compact(&compact, text)
+	return compact.Bytes(), err
 }
 
 var headerEntry = regexp.MustCompile("^([\\w!#$%&'*+.^`|~-]+):[ \t]*([^\\x00-\\x1f\\x7f]*?)[ \t]*$")

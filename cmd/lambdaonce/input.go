@@ -2,14 +2,13 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -73,11 +72,13 @@ func locate(text []byte, err error) error {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return errors.New("it is empty")
 	}
-	syntax, ok := errors.AsType[*jsontext.SyntacticError](json.Unmarshal(text, new(jsontext.Value), jsontext.AllowDuplicateNames(true)))
-	if !ok {
+	at := bytes.IndexRune(text, utf8.RuneError)
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
+		at, err = int(syntax.Offset)-1, syntax
+	} else if at < 0 {
 		return err
 	}
-	before := text[:syntax.ByteOffset]
+	before := text[:at]
 	return fmt.Errorf("line %d, column %d: %w; it must be one JSON value, in UTF-8 or in UTF-16 with a byte order mark",
-		1+bytes.Count(before, []byte("\n")), 1+utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]), syntax.Err)
+		1+bytes.Count(before, []byte("\n")), 1+utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]), err)
 }

@@ -65,7 +65,7 @@ func (l *lister) list() (report, error) {
 			return nil, exitUsage.errorf("--state has %q: use running, abandoned or released", name)
 		}
 	}
-	found, pagesRead := new(listing), uint(0)
+	found, pagesRead := &listing{Records: []recordReport{}}, uint(0)
 	err := l.where.use(persistence.Native, func(ctx context.Context, store connection) error {
 		for cursor := l.cursor; ; cursor = found.Cursor {
 			page, err := store.list(ctx, cursor, int32(l.pageSize))

@@ -3,13 +3,12 @@ package main
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
 	"github.com/lambdaonce/lambdaonce/internal/jsonio"
@@ -36,9 +35,9 @@ type responseReport struct {
 
 // content is bytes in the most readable form that they have.
 type content struct {
-	JSON   jsontext.Value `json:"json,omitzero"`
-	Text   string         `json:"text,omitempty"`
-	Binary []byte         `json:"base64,omitempty"`
+	JSON   json.RawMessage `json:"json,omitzero"`
+	Text   string          `json:"text,omitempty"`
+	Binary []byte          `json:"base64,omitempty"`
 }
 
 func newContent(data []byte) *content {

@@ -2,6 +2,8 @@ package main
 
 import (
 	"bufio"
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -10,8 +12,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/lambdaonce/lambdaonce/internal/jsonio"
 )
 
 const (
@@ -35,13 +36,10 @@ func (all reports[R]) print(p *printer) {
 	}
 }
 
-// lenient lets through whatever the library can have stored.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
-
 func write(out io.Writer, r report, asJSON bool) error {
 	p := &printer{bufio.NewWriter(out)}
 	if asJSON {
-		text, err := json.Marshal(r, lenient, json.Deterministic(true))
+		text, err := jsonio.Encode(r)
 		if err != nil {
 			return err
 		}
@@ -71,14 +69,15 @@ func (p *printer) field(label, value string) {
 }
 
 // json prints a short value on one line, and a longer one indented.
-func (p *printer) json(label string, value jsontext.Value) {
+func (p *printer) json(label string, value json.RawMessage) {
 	const oneLine = 100
-	value = value.Clone()
-	if value.Compact(lenient) != nil || len(value) <= oneLine || len(value) > maxShown || value.Indent(lenient, jsontext.WithIndent("  ")) != nil {
-		p.field(label, string(value))
+	var compact, indented bytes.Buffer
+	if json.Compact(&compact, value) != nil || compact.Len() <= oneLine || compact.Len() > maxShown ||
+		json.Indent(&indented, compact.Bytes(), "", "  ") != nil {
+		p.field(label, compact.String())
 		return
 	}
-	for line := range strings.SplitSeq(string(value), "\n") {
+	for line := range strings.SplitSeq(indented.String(), "\n") {
 		p.field(label, line)
 		label = ""
 	}

@@ -24,6 +24,7 @@ type listed struct {
 
 func TestListsPageByPage(t *testing.T) {
 	w := newWorld(t)
+	assert.JSONEq(t, `{"records": []}`, w.run("list", "--json").stdout)
 	for id := range 5 {
 		w.abandon(fmt.Sprintf(`{"id": %d}`, id))
 	}

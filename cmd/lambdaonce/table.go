@@ -130,7 +130,7 @@ func (t *table) check(createFirst bool) (report, error) {
 	if err != nil {
 		return nil, exitFailed.fromLibrary(err)
 	}
-	checked := tableReport{Table: t.name}
+	checked := tableReport{Table: t.name, Findings: []finding{}}
 	for _, f := range findings {
 		checked.Findings = append(checked.Findings, finding{f.Check, f.Severe, flagNames.Replace(f.Message)})
 		if f.Severe {

@@ -2,13 +2,11 @@ package main
 
 import (
 	"cmp"
-	"encoding"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/lambdaonce/lambdaonce"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
@@ -17,10 +15,10 @@ import (
 
 // target is a key, and how it was found.
 type target struct {
-	Message     string         `json:"message,omitempty"`
-	Selected    jsontext.Value `json:"selected,omitzero"`
-	Key         string         `json:"key,omitempty"`
-	Fingerprint string         `json:"fingerprint,omitempty"`
+	Message     string          `json:"message,omitempty"`
+	Selected    json.RawMessage `json:"selected,omitzero"`
+	Key         string          `json:"key,omitempty"`
+	Fingerprint string          `json:"fingerprint,omitempty"`
 	// Error is why there is no key.
 	Error failure `json:"error,omitzero"`
 }
@@ -42,8 +40,6 @@ func (f failure) String() string {
 	}
 	return f.err.Error()
 }
-
-var _ encoding.TextMarshaler = failure{}
 
 func (f failure) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
 
@@ -223,6 +219,6 @@ func (f *finder) selector(deriver *keys.Deriver) func(event []byte) target {
 	return func(event []byte) target {
 		id, err := deriver.FromEvent(f.tenant, event)
 		selected, _ := expression.Search(event) // Its error is the deriver's too.
-		return target{Selected: jsontext.Value(selected), Key: id.Key, Fingerprint: id.Fingerprint, Error: failure{exitUsage.fromLibrary(err)}}
+		return target{Selected: json.RawMessage(selected), Key: id.Key, Fingerprint: id.Fingerprint, Error: failure{exitUsage.fromLibrary(err)}}
 	}
 }

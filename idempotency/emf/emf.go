@@ -7,13 +7,14 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambdacontext"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/canon"
 )
 
 // Observer is a value for idempotency.Config.Observer.
@@ -102,6 +103,5 @@ func appendMember(line []byte, name, value string) []byte {
 }
 
 func appendString(line []byte, text string) []byte {
-	line, _ = jsontext.AppendQuote(line, text) // It replaces the bytes that it reports.
-	return line
+	return canon.AppendQuoted(line, strings.ToValidUTF8(text, "\ufffd"))
 }

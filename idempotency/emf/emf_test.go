@@ -3,6 +3,7 @@ package emf_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"strconv"
@@ -13,12 +14,12 @@ import (
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambdacontext"
-	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/emf"
+	"github.com/lambdaonce/lambdaonce/internal/canon"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
 )
 
@@ -38,7 +39,9 @@ func extract(t *testing.T, line string) (dimensions map[string]string, metrics m
 		} `json:"_aws"`
 	}
 	var members map[string]any
-	require.NoError(t, json.Unmarshal([]byte(line), &root)) // Names are case-sensitive here, and may not repeat.
+	_, err := canon.Sum([]byte(line))
+	require.NoError(t, err, "UTF-8, with no name twice")
+	require.NoError(t, json.Unmarshal([]byte(line), &root))
 	require.NoError(t, json.Unmarshal([]byte(line), &members))
 	assert.WithinDuration(t, time.Now(), time.UnixMilli(root.AWS.Timestamp), time.Hour)
 	require.Len(t, root.AWS.CloudWatchMetrics, 1)
