@@ -7,11 +7,9 @@ import (
 	"errors"
 	"log"
 	"log/slog"
-	"net/http"
 	"os"
 
 	"github.com/aws/aws-lambda-go/lambda"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -22,8 +20,6 @@ import (
 	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 )
-
-const concurrency = 10
 
 // Order is the body of a message.
 type Order struct {
@@ -72,7 +68,7 @@ func newHandler(store persistence.Store, w warehouse) (lambda.Handler, error) {
 			FingerprintPath: "powertools_json(body).[amount, currency, card]",
 			Logger:          w.log,
 		},
-		Concurrency:             concurrency,
+		Concurrency:             10,
 		ReportBatchItemFailures: true, // The event source mappings in template.yaml have it too.
 	})
 }
@@ -82,9 +78,7 @@ func main() {
 	if table == "" || shipments == "" || providerURL == "" {
 		log.Fatal("set IDEMPOTENCY_TABLE, SHIPMENTS_TABLE and PROVIDER_URL")
 	}
-	// One message's claim overlaps another's result, and the SDK would keep only 10 connections.
-	pool := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = 2 * concurrency })
-	cfg, err := config.LoadDefaultConfig(context.Background(), config.WithHTTPClient(pool))
+	cfg, err := config.LoadDefaultConfig(context.Background())
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-sdk-go-v2/aws"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/stretchr/testify/require"
@@ -85,10 +84,8 @@ func BenchmarkWaiting(b *testing.B) {
 // BenchmarkConnections counts the connections that a warm SDK client opens for a
 // batch, to a server that grants every write after 5 ms.
 func BenchmarkConnections(b *testing.B) {
-	for _, tc := range []struct{ messages, concurrency, idle int }{
-		{10, 10, 10}, {100, 10, 10}, {100, 10, 20}, {100, 50, 10}, {100, 50, 100}, {10_000, 50, 10}, {10_000, 50, 100},
-	} {
-		b.Run(fmt.Sprintf("%d at Concurrency %d with %d idle", tc.messages, tc.concurrency, tc.idle), func(b *testing.B) {
+	for _, tc := range []struct{ messages, concurrency int }{{10, 10}, {100, 10}, {100, 50}, {10_000, 50}, {10_000, 200}} {
+		b.Run(fmt.Sprintf("%d at Concurrency %d", tc.messages, tc.concurrency), func(b *testing.B) {
 			var opened atomic.Int64
 			server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				_, _ = io.Copy(io.Discard, r.Body)
@@ -105,9 +102,6 @@ func BenchmarkConnections(b *testing.B) {
 			client := dynamodb.NewFromConfig(aws.Config{
 				Region: "eu-west-1", BaseEndpoint: &server.URL,
 				Credentials: credentials.NewStaticCredentialsProvider("local", "local", ""),
-				HTTPClient: awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
-					t.MaxIdleConnsPerHost = tc.idle // The SDK's default is 10.
-				}),
 			})
 			handler := consumerOn(b, dynamostore.New(client, "idempotency", nil), tc.concurrency, func() {})
 			mustInvoke(b, handler, delivery(plains(numbered(min(tc.messages, 500))...)))

@@ -18,8 +18,7 @@ type Config struct {
 	idempotency.Config
 
 	// Concurrency is how many messages are handled at once. Up to twice as many
-	// store requests are in flight, so let the store's client keep that many idle
-	// connections. Default: 1.
+	// store requests are in flight. Default: 1.
 	Concurrency int
 
 	// ReportBatchItemFailures answers with the list of failed messages. Set it

@@ -7,9 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/smithy-go"
 )
@@ -23,8 +21,6 @@ const (
 	maxTries         = 8
 	maxConflictTries = 40
 )
-
-func withoutSDKRetries(o *dynamodb.Options) { o.Retryer = aws.NopRetryer{} }
 
 // exchange is one request with its repeats.
 type exchange struct {

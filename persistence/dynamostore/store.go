@@ -26,17 +26,18 @@ type Client interface {
 // Store is a [persistence.Store] on one table. It is also a
 // [persistence.Transactor] and a [persistence.Formatter].
 type Store struct {
-	client  Client
-	table   string
-	layout  layout
-	invalid error
+	client     Client
+	perRequest func(*dynamodb.Options)
+	table      string
+	layout     layout
+	invalid    error
 }
 
 // New returns a store on the table, given by name or ARN. Nil options are the
 // defaults. It makes no request; a bad argument is reported by
 // [Store.Validate], and so when a function is wrapped.
 func New(client Client, table string, options *Options) *Store {
-	s := &Store{client: client, table: table, layout: newLayout(options)}
+	s := &Store{client: client, perRequest: requestOptions(client), table: table, layout: newLayout(options)}
 	s.invalid = s.validate(client)
 	return s
 }
@@ -97,7 +98,7 @@ func (s *Store) Put(ctx context.Context, record persistence.Record, when persist
 			ExpressionAttributeNames:            put.ExpressionAttributeNames,
 			ExpressionAttributeValues:           put.ExpressionAttributeValues,
 			ReturnValuesOnConditionCheckFailure: put.ReturnValuesOnConditionCheckFailure,
-		}, withoutSDKRetries)
+		}, s.perRequest)
 		return err
 	})
 	if err == nil {
@@ -132,7 +133,7 @@ func (s *Store) load(ctx context.Context, sent *exchange, key string) (*persiste
 			TableName:      &s.table,
 			Key:            s.layout.key(key),
 			ConsistentRead: new(true),
-		}, withoutSDKRetries)
+		}, s.perRequest)
 		return err
 	})
 	if err != nil {

@@ -36,7 +36,7 @@ func (s *Store) Commit(ctx context.Context, record persistence.Record, when pers
 	var sent exchange
 	err = sent.retry(ctx, func() error {
 		input := &dynamodb.TransactWriteItemsInput{TransactItems: items, ClientRequestToken: &token}
-		_, err := s.client.TransactWriteItems(ctx, input, withoutSDKRetries)
+		_, err := s.client.TransactWriteItems(ctx, input, s.perRequest)
 		return err
 	})
 	if err == nil {

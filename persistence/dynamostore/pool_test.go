@@ -1,0 +1,86 @@
+package dynamostore_test
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
+)
+
+// crowd is a TLS server that answers only once a whole wave of requests is in.
+type crowd struct {
+	t       *testing.T
+	client  *dynamodb.Client
+	arrived atomic.Pointer[sync.WaitGroup]
+	opened  atomic.Int64
+}
+
+func newCrowd(t *testing.T, tune func(*http.Transport)) *crowd {
+	c := &crowd{t: t}
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		arrived := c.arrived.Load()
+		arrived.Done()
+		arrived.Wait()
+		fmt.Fprint(w, "{}")
+	}))
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			c.opened.Add(1)
+		}
+	}
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	c.client = dynamodb.New(dynamodb.Options{
+		Region: "eu-west-1", BaseEndpoint: &server.URL, Credentials: credentials.NewStaticCredentialsProvider("local", "local", ""),
+		HTTPClient: awshttp.NewBuildableClient().WithTransportOptions(tune, func(transport *http.Transport) {
+			transport.TLSClientConfig = server.Client().Transport.(*http.Transport).TLSClientConfig
+		}),
+	})
+	return c
+}
+
+// wave sends requests all at once, and counts the connections that they open.
+func (c *crowd) wave(store *dynamostore.Store, requests int) int {
+	var arrived, senders sync.WaitGroup
+	arrived.Add(requests)
+	c.arrived.Store(&arrived)
+	for range requests {
+		senders.Go(func() {
+			if !assert.NoError(c.t, store.Put(c.t.Context(), running(), absent())) {
+				arrived.Done()
+			}
+		})
+	}
+	senders.Wait()
+	return int(c.opened.Swap(0))
+}
+
+func TestConnectionsAreReusedPastTheSDKsIdleLimit(t *testing.T) {
+	c := newCrowd(t, func(*http.Transport) {})
+	store := dynamostore.New(c.client, "payments", nil)
+
+	assert.Equal(t, 30, c.wave(store, 30))
+	// On a busy machine, net/http drops a connection now and then.
+	assert.Less(t, c.wave(store, 30), 10, "the SDK alone opens 20")
+	assert.Less(t, c.wave(dynamostore.New(c.client, "payments", nil), 10), 5, "the first ten are the client's own")
+}
+
+func TestAnIdleLimitThatTheUserChoseStands(t *testing.T) {
+	c := newCrowd(t, func(transport *http.Transport) { transport.MaxIdleConnsPerHost = 2 })
+	store := dynamostore.New(c.client, "payments", nil)
+
+	assert.Equal(t, 5, c.wave(store, 5))
+	assert.GreaterOrEqual(t, c.wave(store, 5), 3)
+}
