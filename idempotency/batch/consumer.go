@@ -91,17 +91,17 @@ func (c *consumer[R, In, Out]) handle(ctx context.Context, m *message, call port
 }
 
 func (c *consumer[R, In, Out]) enter(ctx context.Context, m *message, call port.Call[In], t *turn) error {
-	var functionErr error
+	ran := false
 	call.Gate = t.wait
 	call.Returned = func(err error) {
-		if functionErr = err; err == nil {
+		if ran = true; err == nil {
 			t.yield()
 		}
 	}
 	_, replayed, err := c.entry.Enter(ctx, call)
 
 	// The function and the hooks may fail with another call's ErrResultLost.
-	lost := errors.Is(err, idempotency.ErrResultLost) && functionErr == nil && !replayed && call.Refusal == nil
+	lost := errors.Is(err, idempotency.ErrResultLost) && !ran && !replayed && call.Refusal == nil
 	// A copy came for the stored result, and the store had not taken it.
 	unstored := m.shared.done && !replayed && (errors.Is(err, idempotency.ErrInProgress) || errors.Is(err, errDoneInBatch))
 	if lost || unstored {

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/idempotency/phases"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -80,6 +81,7 @@ func TestEveryKindOfFailureFailsItsMessageAlone(t *testing.T) {
 		"a typed nil":     {arrange: acting(func(context.Context) error { return (*json.SyntaxError)(nil) }), cause: "nil"},
 		"a failed write":  {arrange: acting(func(ctx context.Context) error { return idempotency.Attach(ctx, false) }), cause: "ledger"},
 		"an inner loss":   {arrange: acting(func(context.Context) error { return idempotency.ErrResultLost }), cause: "result lost"},
+		"a hidden loss":   {arrange: acting(swallowALoss), cause: "result lost"},
 		"a store failure": {arrange: func(r *rig) { r.refuseClaim(2) }, cause: "store failed"},
 		"in progress": {cause: "already in progress", arrange: func(r *rig) {
 			r.store.before = refuseResults
@@ -105,6 +107,22 @@ func TestEveryKindOfFailureFailsItsMessageAlone(t *testing.T) {
 			})
 		})
 	}
+}
+
+// swallowALoss returns nil although its phases are unfinished, with an error
+// that would mean "done" if it were about this message.
+func swallowALoss(ctx context.Context) error {
+	type tx = phases.Tx[bool]
+	pay, err := phases.New(
+		func(context.Context, *tx, int) (int, error) { return 0, nil },
+		func(context.Context, string, int) (int, error) { return 0, idempotency.ErrResultLost },
+		func(context.Context, string, int) (phases.Finding[int], error) { return phases.CannotTell[int](), nil },
+		func(context.Context, *tx, int, int, error) (int, error) { return 0, nil },
+		phases.Config{Name: "charge"})
+	if err == nil {
+		_, _ = pay(ctx, 0)
+	}
+	return err
 }
 
 func refuseResults(record persistence.Record) error {
