@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
+	"strings"
 
 	"github.com/aws/aws-lambda-go/events"
 
@@ -30,21 +32,41 @@ func RecordFrom[R Record](ctx context.Context) (R, bool) {
 // Whole is the decoder for a function that takes the record itself.
 func Whole[R Record](record R) (R, error) { return record, nil }
 
-// SQSBody is the decoder for a queue whose messages are JSON.
+// SQSBody is the decoder for a queue whose messages are JSON. It refuses an SNS
+// notification unless T has a place for its Message.
 func SQSBody[T any](record events.SQSMessage) (T, error) {
+	if strings.Contains(record.Body, `"TopicArn"`) && dropsMessage[T]() {
+		if envelope, ok := notificationIn(record); ok && envelope.TopicArn != "" {
+			var none T
+			return none, errors.New("the body is an SNS notification; use batch.SNSBody, or turn on raw message delivery")
+		}
+	}
 	return decodeJSON[T]("the body", []byte(record.Body))
 }
 
 // SNSBody is the decoder for a queue that subscribes to a topic of JSON messages,
 // without raw message delivery.
 func SNSBody[T any](record events.SQSMessage) (T, error) {
-	type notification struct{ Type, Message string }
-	envelope, err := SQSBody[notification](record)
-	if err != nil || envelope.Type != "Notification" {
+	envelope, ok := notificationIn(record)
+	if !ok {
 		var none T
 		return none, errors.New("the body is not an SNS notification; with raw message delivery, use batch.SQSBody")
 	}
 	return decodeJSON[T]("the SNS message", []byte(envelope.Message))
+}
+
+type notification struct{ Type, TopicArn, Message string }
+
+func notificationIn(record events.SQSMessage) (notification, bool) {
+	envelope, err := jsonio.Decode[notification]([]byte(record.Body))
+	return envelope, err == nil && envelope.Type == "Notification"
+}
+
+// dropsMessage reports whether decoding a notification into a T loses its content.
+func dropsMessage[T any]() bool {
+	empty, _ := jsonio.Decode[T]([]byte(`{}`)) // Only the difference matters.
+	full, err := jsonio.Decode[T]([]byte(`{"Message":"{}"}`))
+	return err == nil && reflect.DeepEqual(empty, full)
 }
 
 // KinesisData is the decoder for a stream whose records are JSON.
@@ -53,6 +75,7 @@ func KinesisData[T any](record events.KinesisEventRecord) (T, error) {
 }
 
 func decodeJSON[T any](what string, data []byte) (T, error) {
+	data = bytes.TrimPrefix(data, []byte("\uFEFF")) // .NET and PowerShell write one.
 	value, err := jsonio.Decode[T](data)
 	if err != nil {
 		return value, fmt.Errorf("decoding %s: %w", what, err)

@@ -2,6 +2,7 @@ package batch_test
 
 import (
 	"context"
+	"encoding/json"
 	"testing"
 
 	"github.com/aws/aws-lambda-go/events"
@@ -25,6 +26,33 @@ func TestSNSBodyOpensTheEnvelope(t *testing.T) {
 		_, err := batch.SNSBody[order](withBody("a", body))
 		assert.ErrorContains(t, err, why)
 	}
+}
+
+func TestSQSBodyRefusesAnEnvelopeThatItsTypeWouldMisread(t *testing.T) {
+	envelope := withBody("a", `{"Type": "Notification", "TopicArn": "arn:aws:sns:eu-west-1:123456789012:orders", "Message": "{\"id\": \"k\"}"}`)
+	type typed struct{ Type, ID string }
+	for _, err := range []error{
+		errorOf(batch.SQSBody[order](envelope)), errorOf(batch.SQSBody[*order](envelope)), errorOf(batch.SQSBody[typed](envelope)),
+	} {
+		assert.ErrorContains(t, err, "use batch.SNSBody")
+	}
+
+	for _, err := range []error{
+		errorOf(batch.SQSBody[events.SNSEntity](envelope)), errorOf(batch.SQSBody[*struct{ Message string }](envelope)),
+		errorOf(batch.SQSBody[map[string]any](envelope)), errorOf(batch.SQSBody[json.RawMessage](envelope)),
+		errorOf(batch.SQSBody[typed](withBody("a", `{"type": "Notification", "id": "TopicArn"}`))),
+	} {
+		assert.NoError(t, err)
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func TestAByteOrderMarkIsNoPartOfABody(t *testing.T) {
+	got, err := batch.SQSBody[order](withBody("a", "\uFEFF"+`{"id": "k", "amount": 3}`+"\r\n"))
+	require.NoError(t, err)
+	assert.Equal(t, order{"k", 3}, got)
+	assert.ErrorContains(t, errorOf(batch.SQSBody[order](withBody("a", "\uFEFFnull"))), "is null")
 }
 
 func TestKinesisDataIsDecodedAndKeyedThroughBase64(t *testing.T) {
