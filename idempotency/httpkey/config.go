@@ -99,7 +99,7 @@ type Config struct {
 	// before it gets 409. Default: it does not wait.
 	Wait time.Duration
 
-	// HoldAbandoned refuses a key after a crash, panic or timeout, until an
+	// HoldAbandoned refuses a key after a crash, panic, timeout or 504, until an
 	// operator decides. Default: the next request runs again.
 	HoldAbandoned bool
 

@@ -61,24 +61,13 @@ func (f front[E, R]) httpRequest(ctx context.Context, event *E) *http.Request {
 	if in.sourceIP != "" {
 		r.RemoteAddr = net.JoinHostPort(in.sourceIP, "0")
 	}
-	if data, err := decodeBody(in.body, in.base64); err != nil {
-		r.Body, r.ContentLength = io.NopCloser(failingReader{err}), -1
-	} else {
-		(&bufferedBody{data: data}).rewind(r)
-		r.ContentLength = int64(len(data))
+	var body io.Reader = strings.NewReader(in.body)
+	size := len(in.body)
+	if in.base64 {
+		body, size = base64.NewDecoder(base64.StdEncoding, body), base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(in.body, "=")))
 	}
+	r.Body, r.ContentLength = io.NopCloser(body), int64(size)
 	return r
-}
-
-type failingReader struct{ err error }
-
-func (r failingReader) Read([]byte) (int, error) { return 0, r.err }
-
-func decodeBody(body string, encoded bool) ([]byte, error) {
-	if encoded {
-		return base64.StdEncoding.DecodeString(body)
-	}
-	return []byte(body), nil
 }
 
 func encodeBody(response *httpresponse.Response) (body string, encoded bool) {
@@ -143,11 +132,13 @@ func readResponse(status int, single map[string]string, multi map[string][]strin
 	for name, values := range multi {
 		response.Fields = append(response.Fields, add(name, values...))
 	}
-	if data, err := decodeBody(body, encoded); err == nil {
-		response.Body, response.Base64 = data, encoded
-	} else {
-		response.Body = []byte(body)
+	if encoded {
+		if data, err := base64.StdEncoding.DecodeString(body); err == nil {
+			response.Body, response.Base64 = data, true
+			return response
+		}
 	}
+	response.Body = []byte(body)
 	return response
 }
 

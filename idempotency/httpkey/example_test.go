@@ -11,6 +11,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
+	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
 )
@@ -59,7 +60,6 @@ func ExampleLambda() {
 	// {"statusCode":201,"headers":{"Content-Type":"text/plain; charset=utf-8"},"multiValueHeaders":{},"body":"order 1"} <nil>
 }
 
-// HTTPAPI, ALB and FunctionURL do the same for their own events.
 func ExampleRESTAPI() {
 	orders := 0
 	createOrder := func(context.Context, events.APIGatewayProxyRequest) (events.APIGatewayProxyResponse, error) {
@@ -81,6 +81,79 @@ func ExampleRESTAPI() {
 	// alice order 1 map[]
 	// bob order 2 map[]
 	// alice order 1 map[Idempotent-Replayed:true]
+}
+
+func ExampleHTTPAPI() {
+	createOrder := func(context.Context, events.APIGatewayV2HTTPRequest) (events.APIGatewayV2HTTPResponse, error) {
+		return events.APIGatewayV2HTTPResponse{StatusCode: http.StatusCreated}, nil
+	}
+	handler, err := httpkey.HTTPAPI(createOrder, httpkey.Config{Name: "shop", Store: memstore.New(), Scope: httpkey.JWTClaim("sub")})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	event := events.APIGatewayV2HTTPRequest{RawPath: "/orders", Headers: map[string]string{"idempotency-key": "8e03978e"}}
+	event.RequestContext.HTTP.Method = http.MethodPost
+	event.RequestContext.Authorizer = &events.APIGatewayV2HTTPRequestContextAuthorizerDescription{
+		JWT: &events.APIGatewayV2HTTPRequestContextAuthorizerJWTDescription{Claims: map[string]string{"sub": "alice"}},
+	}
+	for range 2 {
+		response, _ := handler(context.Background(), event)
+		fmt.Println(response.StatusCode, response.Headers)
+	}
+	// Output:
+	// 201 map[]
+	// 201 map[Idempotent-Replayed:true]
+}
+
+// In Hybrid mode, a request without a key gets one from its body.
+func ExampleALB() {
+	ship := func(context.Context, events.ALBTargetGroupRequest) (events.ALBTargetGroupResponse, error) {
+		return events.ALBTargetGroupResponse{StatusCode: http.StatusAccepted}, nil
+	}
+	handler, err := httpkey.ALB(ship, httpkey.Config{
+		Name: "ship", Store: memstore.New(), Scope: httpkey.SingleCaller, Mode: httpkey.Hybrid, KeyPath: "orderId",
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	for _, body := range []string{`{"orderId":1}`, `{"orderId":2}`, `{"orderId":1}`} {
+		response, _ := handler(context.Background(), events.ALBTargetGroupRequest{HTTPMethod: "POST", Path: "/shipments", Body: body})
+		fmt.Println(response.StatusCode, response.Headers)
+	}
+	// Output:
+	// 202 map[]
+	// 202 map[]
+	// 202 map[Idempotent-Replayed:true]
+}
+
+// A 503 is not stored, so the retry runs.
+func ExampleFunctionURL() {
+	createOrder := func(ctx context.Context, _ events.LambdaFunctionURLRequest) (events.LambdaFunctionURLResponse, error) {
+		if idempotency.AttemptFrom(ctx).Number == 1 {
+			return events.LambdaFunctionURLResponse{StatusCode: http.StatusServiceUnavailable}, nil
+		}
+		return events.LambdaFunctionURLResponse{StatusCode: http.StatusCreated}, nil
+	}
+	handler, err := httpkey.FunctionURL(createOrder, httpkey.Config{Name: "shop", Store: memstore.New(), Scope: httpkey.IAMCaller})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	event := events.LambdaFunctionURLRequest{RawPath: "/orders", Headers: map[string]string{"idempotency-key": "8e03978e"}}
+	event.RequestContext.HTTP.Method = http.MethodPost
+	event.RequestContext.Authorizer = &events.LambdaFunctionURLRequestContextAuthorizerDescription{
+		IAM: &events.LambdaFunctionURLRequestContextAuthorizerIAMDescription{UserARN: "arn:aws:iam::111122223333:user/alice"},
+	}
+	for range 3 {
+		response, _ := handler(context.Background(), event)
+		fmt.Println(response.StatusCode, response.Headers)
+	}
+	// Output:
+	// 503 map[]
+	// 201 map[]
+	// 201 map[Idempotent-Replayed:true]
 }
 
 func ExampleEventFrom() {

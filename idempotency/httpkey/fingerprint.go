@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"io"
 	"maps"
 	"mime"
@@ -119,47 +118,19 @@ type formField struct {
 // appendForm appends a query or a form.
 func appendForm(dst []byte, form string) []byte {
 	fields := slices.Grow(make([]formField, 0, 8), min(strings.Count(form, "&")+1, maxFields))
-	var plain strings.Builder
-	if strings.ContainsAny(form, "%+") {
-		plain.Grow(len(form))
-	}
 	for pair := range strings.SplitSeq(form, "&") {
 		if pair == "" {
 			continue
 		}
 		name, value, _ := strings.Cut(pair, "=")
-		name, nameOK := unescape(&plain, name)
-		value, valueOK := unescape(&plain, value)
-		if !nameOK || !valueOK || len(fields) == maxFields {
+		name, nameErr := url.QueryUnescape(name)
+		value, valueErr := url.QueryUnescape(value)
+		if nameErr != nil || valueErr != nil || len(fields) == maxFields {
 			return append(append(dst, kindBytes), form...)
 		}
 		fields = append(fields, formField{name: name, value: value})
 	}
 	return appendFields(append(slices.Grow(dst, len(form)+2), kindForm), fields)
-}
-
-// unescape is url.QueryUnescape in one pass, with all results in one buffer.
-func unescape(buffer *strings.Builder, text string) (_ string, ok bool) {
-	start, copied := buffer.Len(), 0
-	for i := 0; i < len(text); i++ {
-		if c := text[i]; c == '+' || c == '%' {
-			buffer.WriteString(text[copied:i])
-			plain := [1]byte{' '}
-			if c == '%' {
-				if n, _ := hex.Decode(plain[:], []byte(text[i+1:min(i+3, len(text))])); n != 1 {
-					return "", false
-				}
-				i += 2
-			}
-			buffer.WriteByte(plain[0])
-			copied = i + 1
-		}
-	}
-	if copied == 0 {
-		return text, true
-	}
-	buffer.WriteString(text[copied:])
-	return buffer.String()[start:], true
 }
 
 // sortByName keeps the values of one name in order, since they are a list.

@@ -53,8 +53,12 @@ type exchange struct {
 type releaseError struct{ status int }
 
 func (e releaseError) Error() string {
-	return fmt.Sprintf("httpkey: the handler answered %d, which releases the key", e.status)
+	return fmt.Sprintf("httpkey: the handler answered %d, which is not stored", e.status)
 }
+
+// Timeout makes the protocol abandon the attempt: after a 504, the work may still
+// be under way at the other end.
+func (e releaseError) Timeout() bool { return e.status == http.StatusGatewayTimeout }
 
 func newGuard(config Config) (*guard, error) {
 	config, err := config.resolve()

@@ -230,7 +230,7 @@ func TestOptionalModeRunsAKeylessRequestAndReportsIt(t *testing.T) {
 	}}, new(orders).create)
 
 	assert.Equal(t, []string{"order 1", "order 2"}, []string{send(request{}).body, send(request{}).body})
-	assertProblem(t, send(request{key: `"`}), http.StatusBadRequest, "key_malformed")
+	assert.Contains(t, send(request{key: "k", header: http.Header{"x-idempotency-key": {`"`}}}).body, "The X-Idempotency-Key header cannot")
 	assertReplay(t, send(request{key: "k"}), send(request{key: "k"}))
 	assert.Equal(t, []idempotency.Outcome{"unprotected", "unprotected", "refused", "completed", "replayed"}, outcomes)
 }
@@ -285,6 +285,19 @@ func TestAPanicGoesUpAndAbandonsTheAttempt(t *testing.T) {
 
 	assert.Equal(t, http.StatusCreated, send(request{key: "k"}).status)
 	assertProblem(t, held(request{key: "k"}), http.StatusInternalServerError, "outcome_unknown")
+}
+
+func TestA504IsHeldLikeAnyTimeout(t *testing.T) {
+	onEveryFront(t, func(t *testing.T, start front) {
+		send := start(t, httpkey.Config{HoldAbandoned: true}, func(_ context.Context, body string) response {
+			status, _ := strconv.Atoi(body)
+			return response{status: status}
+		})
+		timedOut, refused := request{key: "1", body: "504"}, request{key: "2", body: "503"}
+
+		assert.Equal(t, []int{504, 503, 503}, []int{send(timedOut).status, send(refused).status, send(refused).status})
+		assertProblem(t, send(timedOut), http.StatusInternalServerError, "outcome_unknown")
+	})
 }
 
 func TestSwitchingProtectionOffWaivesOnlyTheKey(t *testing.T) {

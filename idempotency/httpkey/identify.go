@@ -37,7 +37,7 @@ func (g *guard) readKey(header http.Header) (key clientKey) {
 			case errors.Is(err, headerkey.ErrConflict):
 				return clientKey{refusal: badRequest("key_conflict", "The request cannot be used: %v.", err)}
 			case err != nil:
-				return clientKey{refusal: badRequest("key_malformed", "The %s header cannot be used: %v.", g.Headers[0], err)}
+				return clientKey{refusal: badRequest("key_malformed", "The %s header cannot be used: %v.", http.CanonicalHeaderKey(name), err)}
 			}
 			key.text = text
 		}
@@ -47,8 +47,8 @@ func (g *guard) readKey(header http.Header) (key clientKey) {
 
 // identify reads the request, and returns its stored key and fingerprint or a *problem.
 func (g *guard) identify(e *exchange, key clientKey) (none keys.Identity, err error) {
-	r := &e.request
-	sent, err := e.body.fill(r, g.MaxBodyBytes)
+	r, limit := &e.request, int64(g.MaxBodyBytes)
+	sent, err := e.body.fill(r, limit)
 	if err != nil {
 		return none, err
 	}
@@ -62,11 +62,11 @@ func (g *guard) identify(e *exchange, key clientKey) (none keys.Identity, err er
 		return none, unknownCaller(err)
 	case key.refusal != nil:
 		return none, key.refusal
-	case key.text == "" && g.Mode != Hybrid:
+	case key.text == "" && (g.Mode != Hybrid || mayBeDrained(r, sent)):
 		return none, keyMissing(fmt.Sprintf("Send the header %s with a new value, such as a UUID, and repeat it on each retry.", g.Headers[0]),
 			fault.NoKey("the request has no %s header", g.Headers[0]))
 	}
-	body, err := decodeContent(r.Header, sent, g.MaxBodyBytes)
+	body, err := decodeContent(r.Header, sent, limit)
 	if err != nil {
 		return none, err
 	}
@@ -85,6 +85,12 @@ func (g *guard) identify(e *exchange, key clientKey) (none keys.Identity, err er
 	}
 	id.Key = g.keys.DerivedKey(tenant, scope, digest[:])
 	return id, nil
+}
+
+// mayBeDrained reports a body that has a type, no stated length and no bytes. If
+// other middleware has read it, all such requests would derive one key.
+func mayBeDrained(r *http.Request, body []byte) bool {
+	return len(body) == 0 && r.ContentLength < 0 && r.Header.Get("Content-Type") != ""
 }
 
 // selectedDigest covers the method and the path too, so that one order can be

@@ -50,6 +50,17 @@ func TestLambdaGivesEachSampleAsARequestAndAnswersInKind(t *testing.T) {
 	}
 }
 
+func TestABodyInBase64HasItsOwnLength(t *testing.T) {
+	send := functionURL.client(t, httpkey.Lambda(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		size, err := io.Copy(w, r.Body)
+		assert.NoError(t, err)
+		assert.Equal(t, size, r.ContentLength)
+	})))
+	for _, body := range []string{"\xff", "\xff1", "\xff12", "\xff123"} {
+		assert.Equal(t, body, send(request{body: body}).body)
+	}
+}
+
 func TestEscapesReachAHandlerDecodedOnce(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/files/{name}", func(w http.ResponseWriter, r *http.Request) {

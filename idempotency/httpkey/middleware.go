@@ -6,8 +6,8 @@ import (
 )
 
 // Middleware returns middleware that protects an http.Handler. Put it inside
-// authentication and compression. It sends no request, and its error names the
-// bad field of the Config.
+// authentication, routing, timeouts, recovery and compression. It sends no
+// request, and its error names the bad field of the Config.
 //
 // A protected response waits in memory until it is stored, so it cannot stream.
 func Middleware(config Config) (func(http.Handler) http.Handler, error) {

@@ -243,21 +243,34 @@ func TestABodyThatCannotBeReadUsesNoKey(t *testing.T) {
 
 func TestABodyThatOthersHaveReadIsStillComparedOrRefused(t *testing.T) {
 	var log bytes.Buffer
-	h := protect(t, httpkey.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))},
+	h := protect(t, httpkey.Config{Mode: httpkey.Hybrid, Logger: slog.New(slog.NewTextHandler(&log, nil))},
 		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.FormValue("amount")) }))
 	after := func(read func(*http.Request), r request) response {
-		r.key = "k"
-		built := r.build("")
-		read(built)
-		return serve(h, built)
+		return clientOf(t, startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			read(r)
+			h.ServeHTTP(w, r)
+		})))(r)
 	}
 	checkToken := func(r *http.Request) { r.FormValue("csrf") }
 	drain := func(r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }
+	drainAndClose := func(r *http.Request) { drain(r); r.Body.Close() }
+	drainChunks := func(r *http.Request) { drain(r); r.ContentLength = -1 }
+	checkTokenAndRestore := func(r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		checkToken(r)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+	}
 
-	assert.Equal(t, "1", after(checkToken, form("amount=1")).body)
-	assertProblem(t, after(checkToken, form("amount=2")), 422, "key_reused")
-	assertProblem(t, after(checkToken, multipartOf("b", part("name=amount", "1"))), 500, "internal")
+	for _, amount := range []string{"1", "2"} {
+		upload := multipartOf("b", part("name=amount", amount))
+		assert.Equal(t, amount, after(checkToken, form("amount="+amount)).body)
+		assert.Equal(t, amount, after(checkTokenAndRestore, upload).body)
+		assertProblem(t, after(checkToken, upload), 500, "internal")
+	}
 	assertProblem(t, after(drain, request{body: "{}"}), 500, "internal")
+	assertProblem(t, after(drainAndClose, request{body: "{}"}), 500, "internal")
+	assertProblem(t, after(drainChunks, request{body: "{}"}), 400, "key_missing")
 	assert.Contains(t, log.String(), "other middleware has read the body")
 }
 

@@ -46,7 +46,8 @@ func JWTClaim(name string) func(*http.Request) (string, error) {
 }
 
 // Principal is a Scope that names the caller by a Lambda authorizer's
-// principalId. An HTTP API's authorizer must put that in its context.
+// principalId, which must differ for each caller. An HTTP API's authorizer must
+// put it in its context.
 func Principal(r *http.Request) (string, error) {
 	var principal any
 	switch e := r.Context().Value(eventKey{}).(type) {

@@ -9,9 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -33,7 +35,8 @@ type Transport struct {
 	// Base sends each attempt. Default: http.DefaultTransport.
 	Base http.RoundTripper
 
-	// Header is the name under which a new key is sent. Default: Idempotency-Key.
+	// Header is the name that the server reads. A key that the request has under
+	// Idempotency-Key or X-Idempotency-Key is copied to it. Default: Idempotency-Key.
 	Header string
 
 	// Attempts is the most times that a request is sent. Default: 6.
@@ -48,19 +51,21 @@ type Transport struct {
 // for the next pause, it returns the last reply or error.
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	base, name := cmp.Or(t.Base, http.DefaultTransport), cmp.Or(t.Header, keyHeader)
-	hasKey := false
-	for given := range r.Header {
-		hasKey = hasKey || hasName([]string{name, keyHeader, oldKeyHeader}, given)
-	}
-	if !hasKey && r.Method != http.MethodPost && r.Method != http.MethodPatch {
+	key := cmp.Or(headerValue(r.Header, name), headerValue(r.Header, keyHeader), headerValue(r.Header, oldKeyHeader))
+	if key == "" && r.Method != http.MethodPost && r.Method != http.MethodPatch {
 		return base.RoundTrip(r)
 	}
 	r, err := repeatable(r)
 	if err != nil {
 		return nil, err
 	}
-	if !hasKey {
-		r.Header.Set(name, `"`+cryptorand.Text()+`"`)
+	if key == "" {
+		key = `"` + cryptorand.Text() + `"`
+	}
+	// A repeat is safe only with a key under the name that the server reads.
+	if headerValue(r.Header, name) == "" {
+		maps.DeleteFunc(r.Header, func(given string, _ []string) bool { return strings.EqualFold(given, name) })
+		r.Header.Set(name, key)
 	}
 
 	ctx := r.Context()
@@ -87,6 +92,16 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 			}
 		}
 	}
+}
+
+// headerValue is Header.Get for a map that may spell the name in any way.
+func headerValue(header http.Header, name string) string {
+	for given, values := range header {
+		if strings.EqualFold(given, name) && len(values) > 0 && strings.TrimSpace(values[0]) != "" {
+			return values[0]
+		}
+	}
+	return ""
 }
 
 // repeatable returns a copy of the request that has GetBody, if it has a body.
@@ -120,13 +135,13 @@ func (t *Transport) send(base http.RoundTripper, r *http.Request) (*http.Respons
 		return nil, err
 	}
 	rest := replyBody{closer: response.Body, cancel: cancel}
-	switch body, err := readAll(nil, response.Body, response.ContentLength, maxResponseBytes); {
-	case errors.Is(err, errPastLimit):
-		rest.Reader = io.MultiReader(bytes.NewReader(body), response.Body)
-		response.Body = rest
+	switch body, err := io.ReadAll(io.LimitReader(response.Body, maxResponseBytes+1)); {
 	case err != nil:
 		rest.Close()
 		return nil, err
+	case len(body) > maxResponseBytes:
+		rest.Reader = io.MultiReader(bytes.NewReader(body), response.Body)
+		response.Body = rest
 	default:
 		rest.Close()
 		response.Body, response.Request = io.NopCloser(bytes.NewReader(body)), r

@@ -50,6 +50,28 @@ func TestTransportGetsALostReplyWithoutASecondRun(t *testing.T) {
 	assert.Equal(t, "order 2", send().body, "a new request gets a new key")
 }
 
+func TestTransportRepeatsOnlyWithAKeyThatTheServerReads(t *testing.T) {
+	for _, c := range []struct {
+		name   string
+		header http.Header
+		want   string
+	}{
+		{"Idempotency-Key", http.Header{"Idempotency-Key": nil}, `^"\w{26}"$`}, // net/http's mark for a request that it may repeat
+		{"Idempotency-Key", http.Header{"idempotency-key": {" "}}, `^"\w{26}"$`},
+		{"Idempotency-Key", http.Header{"idempotency-key": {"mine"}}, "^mine$"},
+		{"Idempotency-Key", http.Header{"x-idempotency-key": {"mine"}}, "^mine$"},
+		{"Request-Id", http.Header{"Idempotency-Key": {"mine"}}, "^mine$"},
+		{"Request-Id", http.Header{"Idempotency-Key": {"other"}, "Request-Id": {"mine"}}, "^mine$"},
+	} {
+		origin := startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			assert.Regexp(t, c.want, strings.Join(r.Header[c.name], ","), c.header)
+		}))
+		got, err := (&httpkey.Transport{Header: c.name}).RoundTrip(request{header: c.header}.build(origin))
+		require.NoError(t, err)
+		got.Body.Close()
+	}
+}
+
 // script is a server that gives its replies in turn, and then the last again.
 type script struct {
 	replies []scripted
@@ -97,7 +119,8 @@ func TestWhatTransportRepeats(t *testing.T) {
 		"past the deadline":   {request{}, []scripted{{status: 503, header: after("20")}}, 503, 2, 0},
 		"a GET":               {request{method: "GET"}, []scripted{down}, 503, 1, 0},
 		"a DELETE with a key": {request{method: "DELETE", key: "mine"}, []scripted{down, ok}, 200, 2, 0},
-		"a key of its own":    {request{header: http.Header{"x-idempotency-key": {"mine"}}}, []scripted{down, ok}, 200, 2, 0},
+		"a key of its own":    {request{key: "mine"}, []scripted{down, ok}, 200, 2, 0},
+		"a GET, blank key":    {request{method: "GET", header: http.Header{"Idempotency-Key": nil}}, []scripted{down}, 503, 1, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -116,7 +139,7 @@ func TestWhatTransportRepeats(t *testing.T) {
 				assert.Len(t, server.keys, c.sends)
 				assert.GreaterOrEqual(t, time.Since(began), c.atLeast)
 				want := c.key
-				if c.method == "" && c.header == nil {
+				if c.method == "" && c.key == "" {
 					want = server.keys[0]
 					assert.Regexp(t, `^"\w{26}"$`, want)
 				}
