@@ -109,3 +109,6 @@ func (r Result) String() string { return string(r) }
 
 // MarshalJSON lets a Result stand in a larger value as JSON, not as base64.
 func (r Result) MarshalJSON() ([]byte, error) { return json.RawMessage(r).MarshalJSON() }
+
+// UnmarshalJSON keeps a copy of the JSON text.
+func (r *Result) UnmarshalJSON(data []byte) error { return (*json.RawMessage)(r).UnmarshalJSON(data) }

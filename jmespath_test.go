@@ -136,3 +136,12 @@ func TestEnvelopes(t *testing.T) {
 		assert.Equal(t, c.want, result.String(), c.expression)
 	}
 }
+
+func TestResultSurvivesJSON(t *testing.T) {
+	want := []lambdaonce.Result{[]byte(`"abcd"`), []byte(`{"id":9007199254740993}`)}
+	data, err := json.Marshal(want)
+	require.NoError(t, err)
+	var got []lambdaonce.Result
+	require.NoError(t, json.Unmarshal(data, &got))
+	assert.Equal(t, want, got)
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/big"
 	"reflect"
 	"sync"
 	"testing"
@@ -282,6 +283,20 @@ func TestEachErrorHasItsOwnLambdaType(t *testing.T) {
 		for name, sentinel := range all {
 			assert.Equal(r, name, reflect.TypeOf(sentinel).Name())
 			assert.Equal(r, name == "MismatchError", errors.Is(fmt.Errorf("wrapped: %w", err), sentinel), name)
+		}
+	})
+}
+
+func TestResultWithAMarshalerOnItsPointerReplays(t *testing.T) {
+	type balance struct{ Cents big.Int }
+	want := balance{*big.NewInt(500)}
+	scenario(t, func(r *rig) {
+		fn, err := idempotency.Wrap(func(context.Context, order) (balance, error) { return want, nil }, r.config)
+		require.NoError(r, err)
+		for range 2 {
+			got, err := fn.Call(r.Context(), order1)
+			require.NoError(r, err)
+			assert.Equal(r, want, got)
 		}
 	})
 }

@@ -21,8 +21,8 @@ const (
 	MaxSize = 32 << 20
 	// MaxDepth is the deepest nesting, the same as encoding/json's.
 	MaxDepth = 10_000
-	// MaxExponent is the largest exponent that a hashed number is written with.
-	MaxExponent = 999_999_999
+	// maxExponent is the largest exponent that a hashed number is written with.
+	maxExponent = 999_999_999
 )
 
 // ErrTooLarge reports a text of more than MaxSize bytes.

@@ -14,7 +14,7 @@ type Number struct{ Literal string }
 // MaxExact is 2^53, from which on a float64 stands for more than one integer.
 const MaxExact = 1 << 53
 
-var errExponent = fmt.Errorf("a number's exponent is past the limit of %d", MaxExponent)
+var errExponent = fmt.Errorf("a number's exponent is past the limit of %d", maxExponent)
 
 // decimal is an exact number: digits × 10^exponent.
 type decimal struct {
@@ -42,7 +42,7 @@ func parseDecimal(buf, literal []byte) (decimal, error) {
 	if i < len(literal) {
 		var written int64
 		for _, c := range bytes.TrimLeft(literal[i+1:], "+-") {
-			if written = written*10 + int64(c-'0'); written > MaxExponent {
+			if written = written*10 + int64(c-'0'); written > maxExponent {
 				return d, errExponent
 			}
 		}

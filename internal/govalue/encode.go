@@ -265,11 +265,8 @@ func (e *Encoded) entries(v reflect.Value, depth int) error {
 }
 
 func (e *Encoded) object(v reflect.Value, s *shape, depth int) error {
-	for _, f := range s.hidden {
-		if value, err := v.FieldByIndexErr(f.index); err == nil && !value.IsZero() {
-			e.flaw(len(e.buf), "JSON cannot see the field %s of %s: export it, or tag it `json:\"-\"` to leave it out", f.goName, v.Type())
-			break
-		}
+	if f := s.firstHidden(v); f != nil {
+		e.flaw(len(e.buf), "JSON cannot see the field %s of %s: export it, or tag it `json:\"-\"` to leave it out", f.goName, v.Type())
 	}
 	e.buf = append(e.buf, '{')
 	for i := range s.visible {

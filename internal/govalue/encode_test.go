@@ -152,16 +152,23 @@ func TestCheckType(t *testing.T) {
 	type nested struct {
 		Items []map[string]*struct{ Done chan int }
 	}
-	for _, in := range []any{nil, struct{}{}, new(any), time.Time{}, json.RawMessage{}, everything{}, ring{}, struct{ base }{}, message{}} {
+	for _, in := range []any{
+		nil, struct{}{}, new(any), time.Time{}, json.RawMessage{}, everything{}, ring{}, struct{ base }{}, message{},
+		map[string]*big.Int{}, map[string][]big.Int{}, map[string]time.Time{}, map[string]struct{ *everything }{},
+	} {
 		assert.NoError(t, govalue.CheckType(reflect.TypeOf(in)), "%T", in)
 	}
 	for want, in := range map[string]any{
 		"nested.Items[][].Done is a chan": nested{},
-		"is a func":                       func() {},
-		"is a complex128":                 1i,
-		"interface io.Reader":             struct{ Body io.Reader }{},
-		"keys of type float64":            map[float64]int{},
-		"S has no exported fields":        struct{ S secret }{secret{amount: 1}},
+		"M[][].Big is in a map": struct {
+			E everything
+			M map[string][1]everything
+		}{},
+		"is a func":                func() {},
+		"is a complex128":          1i,
+		"interface io.Reader":      struct{ Body io.Reader }{},
+		"keys of type float64":     map[float64]int{},
+		"S has no exported fields": struct{ S secret }{secret{amount: 1}},
 	} {
 		assert.ErrorContains(t, govalue.CheckType(reflect.TypeOf(in)), want)
 	}

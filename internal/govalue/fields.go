@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"encoding"
 	"encoding/json"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -26,6 +25,13 @@ type field struct {
 	omitEmpty    bool
 	omitZero     bool
 	quoted       bool // the ",string" option
+	site         site
+}
+
+// site is where a promoted field's struct is embedded, and its place in that struct.
+type site struct {
+	embedder   reflect.Type
+	outer, own int
 }
 
 // shape is what encoding/json makes of a type.
@@ -68,6 +74,9 @@ func (s *shape) collect(t reflect.Type, index []int, within []reflect.Type) {
 			name = ""
 		}
 		f := field{goName: sf.Name, name: cmp.Or(name, sf.Name), index: append(slices.Clip(index), i), typ: sf.Type, tagged: name != ""}
+		if f.site.own = i; len(index) > 0 {
+			f.site = site{within[len(within)-2], index[len(index)-1], i}
+		}
 		target := sf.Type
 		if target.Kind() == reflect.Pointer && target.Name() == "" {
 			target = target.Elem()
@@ -94,7 +103,12 @@ func (s *shape) resolveNames() {
 		beaten := false
 		for j, rival := range all {
 			deeper := len(f.index) - len(rival.index)
-			beaten = beaten || i != j && rival.name == f.name && (deeper > 0 || deeper == 0 && (rival.tagged || !f.tagged))
+			if deeper == 0 && rival.site == f.site {
+				// encoding/json follows only the first way to a struct, so what that embeds has no twin.
+				beaten = beaten || j < i
+			} else if rival.name == f.name {
+				beaten = beaten || deeper > 0 || deeper == 0 && (rival.tagged || !f.tagged)
+			}
 		}
 		if beaten {
 			s.hidden = append(s.hidden, f)
@@ -116,48 +130,4 @@ func isScalar(k reflect.Kind) bool {
 
 func isMapKey(t reflect.Type) bool {
 	return t.Kind() == reflect.String || isInteger(t.Kind()) || t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
-}
-
-// CheckType returns why JSON cannot carry values of type t, or nil. It trusts
-// marshalers and fields tagged "-".
-func CheckType(t reflect.Type) error {
-	if t == nil {
-		return nil
-	}
-	return checkType(t, t.String(), map[reflect.Type]bool{})
-}
-
-func checkType(t reflect.Type, path string, seen map[reflect.Type]bool) error {
-	s := shapeOf(t)
-	if seen[t] || s.marshalsJSON || s.marshalsText {
-		return nil
-	}
-	seen[t] = true
-	switch t.Kind() {
-	case reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
-		return fmt.Errorf("%s is a %s, which JSON cannot carry", path, t.Kind())
-	case reflect.Interface:
-		if t.NumMethod() > 0 {
-			return fmt.Errorf("%s is the interface %s, which JSON cannot decode into", path, t)
-		}
-	case reflect.Map:
-		if !isMapKey(t.Key()) {
-			return fmt.Errorf("%s has keys of type %s, which JSON cannot carry", path, t.Key())
-		}
-		return checkType(t.Elem(), path+"[]", seen)
-	case reflect.Slice, reflect.Array:
-		return checkType(t.Elem(), path+"[]", seen)
-	case reflect.Pointer:
-		return checkType(t.Elem(), path, seen)
-	case reflect.Struct:
-		if len(s.visible) == 0 && len(s.hidden) > 0 {
-			return fmt.Errorf("%s has no exported fields, so JSON would carry none of its data", path)
-		}
-		for _, f := range s.visible {
-			if err := checkType(f.typ, path+"."+f.goName, seen); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -45,11 +45,11 @@ func newPlan(t reflect.Type, begun map[reflect.Type]*plan) *plan {
 	begun[t] = p
 
 	// encoding/json takes the address only of a value whose type has a name.
-	withMethods := t
-	if t.Name() != "" {
-		withMethods = reflect.PointerTo(t)
-	}
 	if p.kind == reflect.Pointer || t.Name() != "" {
+		withMethods := reflect.PointerTo(t)
+		if p.kind == reflect.Pointer {
+			withMethods = reflect.PointerTo(t.Elem())
+		}
 		p.ownJSON = withMethods.Implements(reflect.TypeFor[json.Unmarshaler]())
 		p.fromText = withMethods.Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) || t == reflect.TypeFor[json.Number]()
 	}

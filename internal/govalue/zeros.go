@@ -29,7 +29,51 @@ func (e *Encoded) omits(f *field, v reflect.Value) bool {
 	if kind := v.Kind(); (kind == reflect.Pointer || kind == reflect.Interface || kind == reflect.Slice || kind == reflect.Map) && v.IsNil() {
 		return e.zeros == DropZeros || f.omitEmpty || f.omitZero
 	}
-	return zeros == DropZeros && v.IsZero() || zeros <= TaggedZeros && (f.omitEmpty && isEmpty(v) || f.omitZero && isZero(v))
+	return zeros == DropZeros && isBlank(v) || zeros <= TaggedZeros && f.isTaggedOut(v)
+}
+
+func (f *field) isTaggedOut(v reflect.Value) bool {
+	return f.omitEmpty && isEmpty(v) || f.omitZero && isZero(v)
+}
+
+// isBlank is v.IsZero, but for what JSON is told to leave out: a trace ID tagged
+// "-" must not decide whether the struct around it is in the key.
+func isBlank(v reflect.Value) bool {
+	if v.IsZero() {
+		return true
+	}
+	if v.Kind() != reflect.Struct && v.Kind() != reflect.Array {
+		return false
+	}
+	s := shapeOf(v.Type())
+	if s.marshalsJSON || s.marshalsText {
+		return false
+	}
+	if v.Kind() == reflect.Array {
+		for i := range v.Len() {
+			if !isBlank(v.Index(i)) {
+				return false
+			}
+		}
+		return true
+	}
+	for i := range s.visible {
+		f := &s.visible[i]
+		if value, err := v.FieldByIndexErr(f.index); err == nil && !isBlank(value) && !f.isTaggedOut(value) {
+			return false
+		}
+	}
+	return s.firstHidden(v) == nil
+}
+
+// firstHidden returns a field of v that holds data which JSON cannot see, or nil.
+func (s *shape) firstHidden(v reflect.Value) *field {
+	for i := range s.hidden {
+		if value, err := v.FieldByIndexErr(s.hidden[i].index); err == nil && !value.IsZero() {
+			return &s.hidden[i]
+		}
+	}
+	return nil
 }
 
 func isEmpty(v reflect.Value) bool {

@@ -10,12 +10,13 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/govalue"
 )
 
-// Encode returns the value's JSON without HTML escaping.
+// Encode returns the value's JSON without HTML escaping. It starts from a
+// pointer, or a marshaler like big.Int's would be passed over and its data lost.
 func Encode[T any](value T) ([]byte, error) {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
+	if err := encoder.Encode(&value); err != nil {
 		return nil, err
 	}
 	return out.Bytes()[:out.Len()-len("\n")], nil

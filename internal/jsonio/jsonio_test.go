@@ -39,6 +39,7 @@ type (
 	Embedded struct{ A, Inner int }
 	hidden   struct{ B int }
 	octet    byte
+	handle   *recorder // has no methods
 	tree     struct {
 		A []tree
 		B *tree
@@ -94,7 +95,8 @@ func agreements() []agreement {
 		agreesEverywhere[uint64], agreesEverywhere[float32], agreesEverywhere[float64], agreesEverywhere[any], agreesEverywhere[error],
 		agreesEverywhere[[]byte], agreesEverywhere[[]octet], agreesEverywhere[[2]byte], agreesEverywhere[chan int], agreesEverywhere[**int],
 		agreesEverywhere[json.Number], agreesEverywhere[json.RawMessage], agreesEverywhere[time.Time], agreesEverywhere[big.Int],
-		agreesEverywhere[recorder], agreesEverywhere[*recorder], agreesEverywhere[upper], agreesEverywhere[netip.Addr], agreesEverywhere[tree],
+		agreesEverywhere[recorder], agreesEverywhere[*recorder], agreesEverywhere[handle],
+		agreesEverywhere[upper], agreesEverywhere[netip.Addr], agreesEverywhere[tree],
 		agreesEverywhere[map[int8]any], agreesEverywhere[map[uint]int], agreesEverywhere[map[upper]int], agreesEverywhere[map[float64]int],
 		agreesEverywhere[struct{ recorder }], agreesEverywhere[struct{ *hidden }], agreesEverywhere[everything],
 		agreesEverywhere[struct {

@@ -240,3 +240,30 @@ func TestConcurrentCallsKeepTheirOwnBytes(t *testing.T) {
 	}
 	wg.Wait()
 }
+
+func TestPathThatIgnoresItsInputIsRefused(t *testing.T) {
+	for path, want := range map[string]string{
+		"'order'":                          "same value for every input",
+		"`\"order\"`":                      "same value for every input",
+		"['user', 'order']":                "same value for every input",
+		"{user: 'user'}":                   "same value for every input",
+		"join('#', ['user', 'order'])":     "same value for every input",
+		"powertools_json(body).['order']":  "same value for every input",
+		"powertools_json('body').order":    "same value for every input",
+		"detail | 'order'":                 "same value for every input",
+		"items[*].['sku']":                 "same value for every input",
+		"{id: user, n: count, id: order}":  `names "id" twice`,
+		"['v2', order]":                    "",
+		"items[?kind == 'fee'] | [0].id":   "",
+		"refund && 'refund' || 'payment'":  "",
+		"{a: {id: user}, id: ['x', @][1]}": "",
+	} {
+		for _, rules := range []keys.Rules{{Name: "n", KeyPath: path}, {Name: "n", FingerprintPath: path}} {
+			if _, err := keys.New(rules); want == "" {
+				assert.NoError(t, err, path)
+			} else {
+				assert.ErrorContains(t, err, want, path)
+			}
+		}
+	}
+}

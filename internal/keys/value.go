@@ -9,7 +9,11 @@ import (
 // FromValue derives an identity from a Go value. Zero struct fields are absent
 // for the key, and present for the fingerprint.
 func (d *Deriver) FromValue(tenant string, in any) (Identity, error) {
-	encoded, err := govalue.Encode(in, govalue.DropZeros)
+	var tested []string // A zero that only chooses elements cannot become a key.
+	if d.keyPath != nil && d.dialect == canon.Normal {
+		tested = d.keyPath.Tested()
+	}
+	encoded, err := govalue.Encode(in, govalue.DropZeros, tested...)
 	if err != nil {
 		return Identity{}, badValue(err)
 	}
@@ -31,7 +35,7 @@ func (d *Deriver) FromValue(tenant string, in any) (Identity, error) {
 		return Identity{}, d.keyError(err, " (a struct field with its zero value counts as absent: where zero is a real key, use a pointer)")
 	case err != nil:
 		return Identity{}, d.keyError(err, "")
-	case encoded.Omitted:
+	case encoded.Omitted, len(tested) > 0:
 		return d.withValue(key, in)
 	}
 	encoded.AllowRounded()

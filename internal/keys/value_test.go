@@ -131,3 +131,41 @@ func TestRoundedIDIsRefused(t *testing.T) {
 	_, err = d.FromToken("", "t", in)
 	assert.NoError(t, err)
 }
+
+func TestFilterSeesAZeroField(t *testing.T) {
+	d := deriver(t, keys.Rules{KeyPath: "[?tip == `0`].user"})
+	want, err := d.FromEvent("", []byte(`[{"user":"a","tip":0}]`))
+	require.NoError(t, err)
+	got, err := d.FromValue("", []payment{{User: "a"}})
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+
+	_, err = deriver(t, keys.Rules{KeyPath: "[?order < `9`].order"}).FromValue("", []payment{{User: "a"}})
+	assert.ErrorIs(t, err, fault.ErrNoKey)
+}
+
+func TestWhatJSONLeavesOutChangesNoKey(t *testing.T) {
+	type meta struct {
+		Trace string   `json:"-"`
+		Tags  []string `json:",omitempty"`
+		Note  string
+		card  string
+	}
+	type request struct {
+		ID   int
+		Meta meta
+		Hops [1]struct{ Meta meta }
+	}
+	d := deriver(t, keys.Rules{})
+	want, err := d.FromValue("", request{ID: 1})
+	require.NoError(t, err)
+	for m, same := range map[*meta]bool{{Trace: "t"}: true, {Tags: []string{}}: true, {Note: "n"}: false, {Tags: []string{""}}: false} {
+		for _, in := range []request{{ID: 1, Meta: *m}, {ID: 1, Hops: [1]struct{ Meta meta }{{*m}}}} {
+			got, err := d.FromValue("", in)
+			require.NoError(t, err)
+			assert.Equal(t, same, want == got, "%+v", in)
+		}
+	}
+	_, err = d.FromValue("", request{ID: 1, Meta: meta{card: "c"}})
+	assert.ErrorIs(t, err, fault.ErrBadInput)
+}

@@ -55,7 +55,7 @@ type Door[In, Out any] struct{ entry Entry[In, Out] }
 // NewDoor returns a door to the entry.
 func NewDoor[In, Out any](entry Entry[In, Out]) Door[In, Out] { return Door[In, Out]{entry} }
 
-func (d Door[In, Out]) open() Entry[In, Out] { return d.entry }
+func (d Door[In, Out]) open() Entry[In, Out] { return d.entry } //nolint:unused // Of calls it through an interface.
 
 // Of returns the entry of an *idempotency.Func.
 func Of[In, Out any](wrapped interface{ open() Entry[In, Out] }) Entry[In, Out] {

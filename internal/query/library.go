@@ -32,6 +32,8 @@ const (
 	nodeIndex           = int(jmespath.ASTIndex)
 	nodeIndexed         = int(jmespath.ASTIndexExpression)
 	nodeList            = int(jmespath.ASTMultiSelectList)
+	nodeLiteral         = int(jmespath.ASTLiteral)
+	nodePipe            = int(jmespath.ASTPipe)
 	nodeOr              = int(jmespath.ASTOrExpression)
 	nodeProjection      = int(jmespath.ASTProjection)
 	nodeReference       = int(jmespath.ASTExpRef)
@@ -89,8 +91,9 @@ func reach(v reflect.Value, fields ...string) reflect.Value {
 }
 
 func isNode(t reflect.Type) bool {
+	nodeType := reflect.ValueOf(jmespath.ASTEmpty).Type() // It has no exported name.
 	return t.Kind() == reflect.Struct && t.NumField() == 3 && t.Size() == reflect.TypeFor[node]().Size() &&
-		t.Field(0).Type == reflect.TypeOf(jmespath.ASTEmpty) && t.Field(0).Type.Kind() == reflect.Int &&
+		t.Field(0).Type == nodeType && nodeType.Kind() == reflect.Int &&
 		t.Field(1).Type == reflect.TypeFor[any]() && t.Field(2).Type == reflect.SliceOf(t)
 }
 

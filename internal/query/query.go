@@ -14,8 +14,8 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/canon"
 )
 
-// MaxLength is the most bytes in an expression.
-const MaxLength = 8 << 10
+// maxLength is the most bytes in an expression.
+const maxLength = 8 << 10
 
 // Purpose is what a result is for, which decides what is refused.
 type Purpose int
@@ -36,21 +36,25 @@ type Expression struct {
 	purpose  Purpose
 	dialect  canon.Dialect
 	sifted   []string
+	tested   []string
 	machines sync.Pool
 }
 
 // Compile checks an expression. For a dialect other than canon.Normal, it
 // refuses what that language's Powertools would evaluate differently.
 func Compile(source string, purpose Purpose, dialect canon.Dialect) (*Expression, error) {
-	if len(source) > MaxLength {
-		return nil, fmt.Errorf("the expression is longer than the limit of %d bytes", MaxLength)
+	if len(source) > maxLength {
+		return nil, fmt.Errorf("the expression is longer than the limit of %d bytes", maxLength)
 	}
 	e := &Expression{source: source, purpose: purpose, dialect: dialect}
 	m, err := e.newMachine()
 	if err != nil {
 		return nil, fmt.Errorf("%#q: %w", source, err)
 	}
-	e.sifted = sifted(m.written, false)
+	if purpose != Search && isConstant(m.written) {
+		return nil, fmt.Errorf("%#q gives the same value for every input: a member's name goes bare or in double quotes", source)
+	}
+	e.sifted, e.tested = sifted(m.written, false), tested(m.written)
 	e.machines.Put(m)
 	return e, nil
 }
@@ -61,6 +65,9 @@ func (e *Expression) String() string { return e.source }
 // Sifted returns the member names whose absence would silently take an element
 // out of a list, as in items[*].amount and items[?amount < limit].
 func (e *Expression) Sifted() []string { return e.sifted }
+
+// Tested returns the member names that stand in filters' conditions and nowhere else.
+func (e *Expression) Tested() []string { return e.tested }
 
 // MissingError reports that an expression found too little for its purpose.
 type MissingError struct{ reason string }

@@ -91,6 +91,12 @@ func (m *machine) check(n node) error {
 		if m.purpose != Search {
 			return errors.New("* on an object has no defined order: select the object itself, or name its members")
 		}
+	case nodeHash:
+		for i, pair := range n.children {
+			if m.purpose != Search && slices.ContainsFunc(n.children[:i], func(earlier node) bool { return earlier.value == pair.value }) {
+				return fmt.Errorf("{…} names %q twice, so only the last would count", pair.value)
+			}
+		}
 	case nodeFunction:
 		return m.checkCall(n)
 	}
@@ -101,19 +107,6 @@ func (m *machine) check(n node) error {
 }
 
 func isReference(n node) bool { return n.nodeType == nodeReference }
-
-// sifted collects the names for Expression.Sifted.
-func sifted(n node, sifting bool) (names []string) {
-	if name, ok := n.value.(string); ok && sifting && n.nodeType == nodeField {
-		return []string{name}
-	}
-	for i, child := range n.children {
-		// A written list or object stays in a projection, whatever its parts are.
-		projected := (n.nodeType == nodeProjection || n.nodeType == nodeFilter) && i == 1 && child.nodeType != nodeList && child.nodeType != nodeHash
-		names = append(names, sifted(child, sifting || projected || n.nodeType == nodeFilter && i == 2)...)
-	}
-	return names
-}
 
 // quoted matches the three kinds of quotation in an expression.
 var quoted = regexp.MustCompile(`(?s)'(?:\\'|[^'])*'|"(?:\\.|[^"\\])*"|` + "`(?:\\\\.|[^`\\\\])*`")

@@ -99,7 +99,8 @@ func Unpack(ctx context.Context, record *persistence.Record, get Getter) (Outcom
 	case err == nil:
 		return outcome, nil
 	case outcome.Kind == Failed:
-		return Outcome{}, fault.Store("the call failed for good, but its error cannot be read: %v", err) //nolint:errorlint // ErrResultLost must not match.
+		// The cause is not wrapped, as ErrResultLost must not match.
+		return Outcome{}, fault.Store("the call failed for good, but its error cannot be read: %v", err)
 	}
 	return Outcome{}, err
 }
