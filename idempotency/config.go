@@ -96,11 +96,11 @@ func (c Config) resolve() (Config, error) {
 	}{{"TTL", c.TTL}, {"Lease", c.Lease}, {"Wait", c.Wait}, {"StoreTimeout", c.StoreTimeout}} {
 		if duration.value != 0 && duration.value < time.Millisecond {
 			return c, fmt.Errorf("%s: %v is under 1ms; give a time.Duration, such as 30*time.Second",
-				duration.field, duration.value)
+				"Config."+duration.field, duration.value)
 		}
 	}
 	if c.CacheBytes < 0 {
-		return c, fmt.Errorf("CacheBytes: %d is negative", c.CacheBytes)
+		return c, fmt.Errorf("Config.CacheBytes: %d is negative", c.CacheBytes)
 	}
 	c.TTL = cmp.Or(c.TTL, defaultTTL)
 	c.Lease = cmp.Or(c.Lease, defaultLease)
@@ -113,11 +113,11 @@ func (c Config) resolve() (Config, error) {
 
 func (c Config) formattedStore() (persistence.Store, error) {
 	if store := reflect.ValueOf(c.Store); !store.IsValid() || store.Kind() == reflect.Pointer && store.IsNil() {
-		return nil, errors.New("Store: required")
+		return nil, errors.New("Config.Store: required")
 	}
 	if store, ok := c.Store.(persistence.Validator); ok {
 		if err := store.Validate(); err != nil {
-			return nil, fmt.Errorf("Store: %w", err)
+			return nil, fmt.Errorf("Config.Store: %w", err)
 		}
 	}
 	if c.Format == persistence.Native {
@@ -125,11 +125,11 @@ func (c Config) formattedStore() (persistence.Store, error) {
 	}
 	formatter, ok := c.Store.(persistence.Formatter)
 	if !ok {
-		return nil, fmt.Errorf("Format: %T cannot keep Powertools items; dynamostore can", c.Store)
+		return nil, fmt.Errorf("Config.Format: %T cannot keep Powertools items; dynamostore can", c.Store)
 	}
 	store, err := formatter.WithFormat(c.Format)
 	if err != nil {
-		return nil, fmt.Errorf("Format: %w", err)
+		return nil, fmt.Errorf("Config.Format: %w", err)
 	}
 	return store, nil
 }

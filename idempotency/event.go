@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/lambdaonce/lambdaonce/internal/fault"
 )
 
 // Outcome is how a call ended.
@@ -120,7 +122,7 @@ func outcomeWithoutRun(sofar Outcome, err error) Outcome {
 }
 
 // log reports what an operator should know of. It leaves out the errors of the
-// function and of codecs, which may quote the payload.
+// function, of hooks and of codecs, which may quote the payload.
 func (c *call) log(ctx context.Context, event Event) {
 	level, cause := slog.LevelError, event.Fault
 	var message string
@@ -128,7 +130,7 @@ func (c *call) log(ctx context.Context, event Event) {
 	case event.Outcome == OutcomeUnstored:
 		message = "the outcome was returned but not stored"
 	case event.Outcome == OutcomeStoreFailed:
-		message, cause = "the store failed", errors.Join(event.Err, event.Fault)
+		message, cause = "the store failed", errors.Join(unlessWrapped[fault.StoreError](event.Err), event.Fault)
 	case event.Outcome == OutcomeResultLost:
 		message = "a stored result cannot be replayed"
 	case event.Outcome == OutcomeAbandoned:
@@ -136,7 +138,7 @@ func (c *call) log(ctx context.Context, event Event) {
 	case event.Outcome == OutcomeLeaseLost:
 		message = "the function outlived its lease"
 	case event.Outcome == OutcomeUnprotected && event.Fault != nil:
-		level, message = slog.LevelWarn, "a call without a key ran unprotected"
+		level, message, cause = slog.LevelWarn, "a call without a key ran unprotected", unlessWrapped[fault.NoKeyError](cause)
 	case event.Fault != nil:
 		message = "the key stays held until its lease ends"
 	case event.Takeover:
@@ -152,4 +154,12 @@ func (c *call) log(ctx context.Context, event Event) {
 		attrs = append(attrs, slog.String("error", cause.Error()))
 	}
 	c.logger().LogAttrs(ctx, level, "idempotency: "+message, attrs...)
+}
+
+// unlessWrapped returns an error of the given kind, or nil if a hook has put its own text around it.
+func unlessWrapped[Kind error](err error) error {
+	if _, own := err.(Kind); own { //nolint:errorlint // only the outermost matters
+		return err
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package idempotency
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 
@@ -114,7 +115,8 @@ func describe(err error) result.Cause {
 	if errorType.Kind() == reflect.Pointer {
 		errorType = errorType.Elem()
 	}
-	return result.Cause{Type: errorType.Name(), Message: err.Error()}
+	// fmt survives an Error method that panics, as that of an empty errors.Is target may.
+	return result.Cause{Type: errorType.Name(), Message: fmt.Sprint(struct{ error }{err})}
 }
 
 func appendWrapped(causes []result.Cause, err error) []result.Cause {

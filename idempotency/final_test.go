@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"reflect"
 	"testing"
 
@@ -86,3 +87,9 @@ func TestAFinalErrorIsStoredAfterTheContextEnded(t *testing.T) {
 }
 
 func TestFinalOfNilIsNil(t *testing.T) { assert.NoError(t, idempotency.Final(nil)) }
+
+func TestFinalErrorCanBeComparedWithAnEmptyError(t *testing.T) {
+	failure := &idempotency.FinalError{Type: "PathError", Message: "open a: denied"}
+	assert.NotErrorIs(t, failure, &fs.PathError{})
+	assert.NotErrorIs(t, failure, (*fs.PathError)(nil))
+}

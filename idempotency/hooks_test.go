@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -95,5 +96,28 @@ func TestReplayHookChangesOnlyWhatTheCallerGets(t *testing.T) {
 		fails = errDown
 		assert.Same(r, errDown, r.callErr(fn))
 		assert.Equal(r, idempotency.OutcomeReplayed, r.lastEvent().Outcome)
+	})
+}
+
+func TestHookErrorsAreNotLogged(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.config.KeyPath, r.config.KeyOptional = "", true
+		fn := wrapWith(r, echoID, stringHooks{
+			Key: func(_ context.Context, in order) (string, error) {
+				if in.ID == "s3cret" {
+					return "", fmt.Errorf("%v: %w", in, idempotency.ErrNoKey)
+				}
+				return in.ID, nil
+			},
+			OnReplay: func(context.Context, string, idempotency.Replay[order]) (string, error) {
+				return "", fmt.Errorf("s3cret: %w", idempotency.ErrStore)
+			},
+		})
+		_, err := fn.Call(r.Context(), order{ID: "s3cret"})
+		require.NoError(r, err)
+		r.mustCall(fn)
+		require.ErrorIs(r, r.callErr(fn), idempotency.ErrStore)
+		assert.Contains(r, r.log.String(), "ran unprotected")
+		assert.NotContains(r, r.log.String(), "s3cret")
 	})
 }

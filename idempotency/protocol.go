@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -27,7 +26,7 @@ type protocol struct {
 func newProtocol(config Config) (*protocol, error) {
 	config, err := config.resolve()
 	if err != nil {
-		return nil, fmt.Errorf("Config.%w", err)
+		return nil, err
 	}
 	disabled, err := disabledByEnvironment()
 	if err != nil {
