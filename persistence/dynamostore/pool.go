@@ -1,6 +1,7 @@
 package dynamostore
 
 import (
+	"io"
 	"net/http"
 	"sync/atomic"
 
@@ -17,7 +18,20 @@ func requestOptions(client Client) func(*dynamodb.Options) {
 		if pool != nil {
 			o.HTTPClient = pool
 		}
+		o.HTTPClient = plainBodyClient{o.HTTPClient}
 	}
+}
+
+// plainBodyClient hides a request body's WriteTo. The SDK closes the body when
+// the reply starts, and WriteTo then returns io.EOF as an error. If net/http has
+// yet to check for the body's end, it drops the connection and the reply with it.
+type plainBodyClient struct{ dynamodb.HTTPClient }
+
+func (c plainBodyClient) Do(request *http.Request) (*http.Response, error) {
+	if request.Body != nil {
+		request.Body = struct{ io.ReadCloser }{request.Body}
+	}
+	return c.HTTPClient.Do(request)
 }
 
 // pool keeps the connections that the SDK would close. With its 10 idle ones, a

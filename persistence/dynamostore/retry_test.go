@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -124,4 +125,18 @@ func TestOnlyAnErrorAboutKeysBlamesTheKeys(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 		assert.ErrorIs(t, err, persistence.ErrRejected)
 	}
+}
+
+func TestAReplyThatOvertakesTheEndOfItsRequestKeepsTheConnection(t *testing.T) {
+	db := dynamotest.New(t)
+	options := db.Client.Options()
+	var body io.Reader
+	options.HTTPClient = smithyhttp.ClientDoFunc(func(request *http.Request) (*http.Response, error) {
+		body = request.Body
+		return db.Client.Options().HTTPClient.Do(request)
+	})
+	require.NoError(t, dynamostore.New(dynamodb.New(options), db.Table, nil).Put(t.Context(), running(), absent()))
+
+	_, err := io.Copy(io.Discard, body) // as net/http does, which hangs up on an error
+	assert.NoError(t, err)
 }
