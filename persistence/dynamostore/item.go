@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -145,10 +147,35 @@ func (l *layout) decode(key string, it item) (*persistence.Record, error) {
 	default:
 		record.Data = r.binary(l.DataAttr)
 	}
-	if r.err != nil {
+	if l.checkNames(&r); r.err != nil {
 		return nil, r.err
 	}
 	return record, nil
+}
+
+// checkNames refuses an item that seems to keep an optional attribute under
+// another name. Read as it is, it would lose its expiry, fingerprint or result.
+func (l *layout) checkNames(r *itemReader) {
+	for name, value := range r.item {
+		switch name {
+		case l.KeyAttr, l.SortKeyAttr, l.StatusAttr, l.ExpiryAttr, l.LeaseAttr, l.FingerprintAttr, l.DataAttr:
+			continue
+		}
+		var missing string
+		switch {
+		case slices.Contains(ownAttrs(), name), strings.HasPrefix(name, "aws:"): // as global tables add
+			continue
+		case r.item[l.DataAttr] == nil && r.text(l.StatusAttr) == string(persistence.Completed):
+			missing = l.DataAttr
+		case r.item[l.ExpiryAttr] == nil && is[*types.AttributeValueMemberN](value):
+			missing = l.ExpiryAttr
+		case r.item[l.FingerprintAttr] == nil && is[*types.AttributeValueMemberS](value):
+			missing = l.FingerprintAttr
+		default:
+			continue
+		}
+		r.fail(missing, fmt.Sprintf("is missing, and %.255q is unknown", name))
+	}
 }
 
 // is reports whether an attribute is absent or of the given type.

@@ -108,3 +108,27 @@ func TestDamagedItemIsAnErrorThatNamesTheAttribute(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAttributeUnderAnotherNameIsNotTakenForAbsent(t *testing.T) {
+	const (
+		done    = `"status":{"S":"COMPLETED"},"expiration":{"N":"4102444800"},`
+		running = `"version":{"N":"1"},"status":{"S":"INPROGRESS"},"in_progress_expiration":{"N":"1"},`
+	)
+	db, store := open(t)
+	for attributes, want := range map[string]string{
+		done + `"result":{"S":"7"}`:                   `"data" is missing, and "result" is unknown`,
+		done + `"data":{"S":"7"},"check":{"S":"abc"}`: `"validation" is missing, and "check" is unknown`,
+		running + `"ttl":{"N":"4102444800"}`:          `"expiration" is missing, and "ttl" is unknown`,
+
+		running + `"aws:rep:updateregion":{"S":"eu-west-1"}`:                   "",
+		done + `"data":{"S":"7"},"validation":{"S":"abc"},"note":{"S":"paid"}`: "",
+	} {
+		answer(db, ok(`{"Item":{"id":{"S":"charge#1"},`+attributes+"}}"))
+		_, err := view(t, store, persistence.PowertoolsPython).Get(t.Context(), "charge#1")
+		if want == "" {
+			assert.NoError(t, err, attributes)
+		} else {
+			assert.ErrorContains(t, err, want)
+		}
+	}
+}
