@@ -55,6 +55,7 @@ var flagNames = strings.NewReplacer(
 	"Options.ExpiryAttr", "--expiry-attr", "Options.LeaseAttr", "--lease-attr",
 	"Options.FingerprintAttr", "--fingerprint-attr", "Options.DataAttr", "--data-attr", "Options.Prefix", "--redis-prefix",
 	"in Options", "with the layout flags", "in the options", "with the layout flags",
+	"redisstore: ", "", "use a cluster client", "add --redis-cluster", "context deadline exceeded", "--timeout has passed",
 )
 
 // fromLibrary rewords one of the library's errors, which may be nil.

@@ -79,11 +79,7 @@ func (l *location) useRedis(ctx context.Context, format persistence.Format, do f
 	defer client.Close()
 	options := &redisstore.Options{Prefix: l.redisPrefix}
 	return do(ctx, connection{redisstore.New(client, options), func(ctx context.Context, cursor string, size int32) (persistence.Page, error) {
-		node, ok := client.(*redis.Client)
-		if !ok {
-			return persistence.Page{}, errors.New("a cluster is listed one primary at a time: give each one's URL, without --redis-cluster")
-		}
-		return redisstore.ListInProgress(ctx, node, options, cursor, size)
+		return redisstore.ListInProgress(ctx, client, options, cursor, size)
 	}})
 }
 
@@ -95,13 +91,13 @@ func (l *location) redisClient() (redis.UniversalClient, error) {
 		if err != nil {
 			return nil, err
 		}
-		options.Password = cmp.Or(options.Password, password)
+		options.Password, options.ContextTimeoutEnabled = cmp.Or(options.Password, password), true
 		return redis.NewClusterClient(options), nil
 	}
 	options, err := redis.ParseURL(l.redisURL)
 	if err != nil {
 		return nil, err
 	}
-	options.Password = cmp.Or(options.Password, password)
+	options.Password, options.ContextTimeoutEnabled = cmp.Or(options.Password, password), true
 	return redis.NewClient(options), nil
 }

@@ -81,6 +81,7 @@ func TestRedis(t *testing.T) {
 	w.abandon(order)
 
 	assert.Equal(t, []shown{w.mustOnOrder("show", "--redis-cluster")}, decode[listed](t, w.run("list", "--json")).Records)
+	assert.Len(t, decode[listed](t, w.run("list", "--json", "--redis-cluster")).Records, 1)
 	w.mustOnOrder("release")
 	assert.Equal(t, 2, w.nextAttempt().Number)
 	w.mustOnOrder("forget", "--discard-outcome")
@@ -102,6 +103,8 @@ func TestRegionProfileAndEndpointAsInTheAWSCLI(t *testing.T) {
 	t.Setenv("AWS_CONFIG_FILE", tempFile(t, "[profile ops]\nregion = us-east-1\naws_access_key_id = test\naws_secret_access_key = test\n"))
 	w.flags = nil
 	w.mustOnOrder("show", "--profile", "ops")
+
+	assert.Contains(t, w.onOrder("show", "--profile", "ops", "--timeout", "1ns").stderr, "--timeout has passed")
 
 	out := w.onOrder("show", "--profile", "ops", "--table", "absent")
 	assert.Equal(t, exitFailed, out.code)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,29 +18,25 @@ const defaultScanCount = 1000
 
 var globCharacter = regexp.MustCompile(`[\\*?\[\]]`)
 
-// ListInProgress scans one page of a server's keys for records in progress. In
-// a cluster, call it for each primary. The cursor is empty at first, then the
-// page's Next. It examines about limit keys, or 1,000 if that is 0. As with any
-// SCAN, a record can be on two pages.
-func ListInProgress(ctx context.Context, node *redis.Client, options *Options, cursor string, limit int32) (persistence.Page, error) {
-	s := New(node, options)
+// ListInProgress scans one page of a server's or a cluster's keys for records
+// in progress. The cursor is empty at first, then the page's Next. It examines
+// about limit keys, or 1,000 if that is 0. As with any SCAN, a record can be on
+// two pages, and one that moves to another shard meanwhile can be on none.
+func ListInProgress(ctx context.Context, client redis.UniversalClient, options *Options, cursor string, limit int32) (persistence.Page, error) {
+	s := New(client, options)
 	if err := s.Validate(); err != nil {
 		return persistence.Page{}, err
 	}
-	start, err := strconv.ParseUint(cmp.Or(cursor, "0"), 10, 64)
-	if err != nil {
-		return persistence.Page{}, errors.New("redisstore: the cursor is not from a listing of this server")
-	}
 	pattern := globCharacter.ReplaceAllString(s.prefix, `\$0`) + "*"
-	names, next, err := node.ScanType(ctx, start, pattern, int64(cmp.Or(limit, defaultScanCount)), "hash").Result()
+	names, next, err := scan(ctx, client, pattern, cursor, cmp.Or(limit, defaultScanCount))
 	if err == nil {
-		names, err = unfinished(ctx, node, names)
+		names, err = unfinished(ctx, client, names)
 	}
 	if err != nil {
 		return persistence.Page{}, fmt.Errorf("redisstore: listing, which takes SCAN and HMGET, failed: %w", err)
 	}
 
-	var page persistence.Page
+	page := persistence.Page{Next: next}
 	for _, name := range names {
 		switch record, err := s.Get(ctx, strings.TrimPrefix(name, s.prefix)); {
 		case errors.Is(err, persistence.ErrRejected):
@@ -52,15 +47,12 @@ func ListInProgress(ctx context.Context, node *redis.Client, options *Options, c
 			page.Records = append(page.Records, *record)
 		}
 	}
-	if next != 0 {
-		page.Next = strconv.FormatUint(next, 10)
-	}
 	return page, nil
 }
 
 // unfinished drops the completed records in one round trip, without their data.
-func unfinished(ctx context.Context, node *redis.Client, names []string) (kept []string, _ error) {
-	pipeline := node.Pipeline()
+func unfinished(ctx context.Context, client redis.Cmdable, names []string) (kept []string, _ error) {
+	pipeline := client.Pipeline()
 	statuses := make([]*redis.SliceCmd, len(names))
 	for i, name := range names {
 		statuses[i] = pipeline.HMGet(ctx, name, "status")

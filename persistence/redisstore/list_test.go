@@ -36,7 +36,7 @@ func TestListsRecordsInProgress(t *testing.T) {
 	t.Run("on a real server", func(t *testing.T) { testListing(t, startServer(t)) })
 }
 
-func testListing(t *testing.T, client *redis.Client) {
+func testListing(t *testing.T, client redis.UniversalClient) {
 	ctx, options := t.Context(), &redisstore.Options{Prefix: "app[1]:"}
 	want := map[string]persistence.Record{}
 	for i := range 40 {
@@ -64,6 +64,8 @@ func testListing(t *testing.T, client *redis.Client) {
 	assert.Equal(t, want, got)
 	assert.Equal(t, 1, unreadable)
 
-	_, err := redisstore.ListInProgress(ctx, client, options, "x", 0)
-	assert.ErrorContains(t, err, "cursor")
+	for _, cursor := range []string{"x", "1-0-0", "0-7-0"} {
+		_, err := redisstore.ListInProgress(ctx, client, options, cursor, 0)
+		assert.ErrorContains(t, err, "cursor")
+	}
 }

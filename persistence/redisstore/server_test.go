@@ -57,17 +57,47 @@ func TestContractOnARealServer(t *testing.T) {
 	storetest.Run(t, redisstore.New(connect(t, redis.Options{Addr: admin.Options().Addr, Username: "app", Password: "made-up"}), nil))
 }
 
-func TestContractOnACluster(t *testing.T) {
-	t.Parallel()
-	node := startServer(t, "--cluster-enabled", "yes", "--cluster-port", freePort(t), "--cluster-announce-ip", "127.0.0.1")
-	require.NoError(t, node.Do(t.Context(), "CLUSTER", "ADDSLOTSRANGE", 0, 16383).Err())
-	require.Eventually(t, func() bool {
-		return strings.Contains(node.ClusterInfo(t.Context()).Val(), "cluster_state:ok")
-	}, patience, glance)
+// startCluster runs three primaries, each with a third of the slots.
+func startCluster(t *testing.T) (nodes []*redis.Client) {
+	const slots, shards = 16384, 3
+	for i := range shards {
+		busPort := freePort(t)
+		node := startServer(t, "--cluster-enabled", "yes", "--cluster-port", busPort, "--cluster-announce-ip", "127.0.0.1")
+		require.NoError(t, node.Do(t.Context(), "CLUSTER", "ADDSLOTSRANGE", i*slots/shards, (i+1)*slots/shards-1).Err())
+		for _, earlier := range nodes {
+			port := strings.TrimPrefix(node.Options().Addr, "127.0.0.1:")
+			require.NoError(t, earlier.Do(t.Context(), "CLUSTER", "MEET", "127.0.0.1", port, busPort).Err())
+		}
+		nodes = append(nodes, node)
+	}
+	for _, node := range nodes {
+		require.Eventually(t, func() bool {
+			return strings.Contains(node.ClusterInfo(t.Context()).Val(), "cluster_state:ok")
+		}, patience, glance)
+	}
+	return nodes
+}
 
-	cluster := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{node.Options().Addr}})
+func TestOnAClusterOfThree(t *testing.T) {
+	t.Parallel()
+	ctx, nodes := t.Context(), startCluster(t)
+	cluster := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{nodes[0].Options().Addr}, RouteRandomly: true})
 	defer cluster.Close()
+
 	storetest.Run(t, redisstore.New(cluster, nil))
+	testListing(t, cluster)
+
+	refusals := 0
+	for _, node := range nodes {
+		assert.Positive(t, node.DBSize(ctx).Val())
+		_, err := redisstore.ListInProgress(ctx, node, nil, "", 0)
+		assert.ErrorContains(t, err, "use a cluster client", "a part must not pass for the whole")
+		if err := claim(ctx, redisstore.New(node, nil)); err != nil {
+			assert.ErrorContains(t, err, "use a cluster client")
+			refusals++
+		}
+	}
+	assert.Equal(t, len(nodes)-1, refusals)
 }
 
 func TestErrorsNameTheirCause(t *testing.T) {

@@ -114,7 +114,10 @@ func (s *Store) run(ctx context.Context, script *redis.Script, key string, args 
 	}
 }
 
-const noAnswer = "the server did not answer: check its address, TLS and the route to it"
+const (
+	noAnswer = "the server did not answer: check its address, TLS and the route to it"
+	oneNode  = "the server is one node of a cluster: use a cluster client"
+)
 
 // diagnose gives a cause and its remedy. None of these is ErrRejected, since
 // go-redis may have repeated a request that was applied the first time.
@@ -128,6 +131,8 @@ func (s *Store) diagnose(key string, err error) string {
 		return "the server is full: add memory or shorten the TTL"
 	case redis.IsReadOnlyError(err):
 		return "the server is a replica: connect to the primary"
+	case redis.HasErrorPrefix(err, "MOVED"):
+		return oneNode
 	case redis.HasErrorPrefix(err, "WRONGTYPE"):
 		return fmt.Sprintf("key %q holds something else: change Options.Prefix", s.prefix+key)
 	}
