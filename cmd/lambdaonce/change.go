@@ -67,8 +67,8 @@ func completeCommand(inv *invocation) func() (report, error) {
 			return nil, err
 		}
 		return c.change(func(next *persistence.Record) (_ []persistence.Record, err error) {
-			if c.rules.Format != persistence.Native && inv.given("raw", "status") != "" {
-				return nil, exitUsage.errorf("a result in a Powertools format is JSON: leave out --raw and --status")
+			if err := given.suits(next, c.rules.Format); err != nil {
+				return nil, err
 			}
 			if next.Expires, err = c.expiry(next); err != nil {
 				return nil, err

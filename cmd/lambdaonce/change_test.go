@@ -198,6 +198,16 @@ func TestReleasesAPowertoolsClaimThatHasNoLease(t *testing.T) {
 	assert.True(t, w.nextAttempt().Uncertain)
 }
 
+func TestAForgottenLayoutFlagDoesNotDropTheFingerprint(t *testing.T) {
+	w := newWorld(t)
+	w.config.Store, w.config.FingerprintPath = dynamostore.New(w.db.Client, w.db.Table, &dynamostore.Options{FingerprintAttr: "f"}), "amount"
+	w.abandon(order)
+
+	assert.Contains(t, w.onOrder("release").stderr, "layout flags")
+	_, err := w.invoke(`{"id": "order-1", "amount": 5}`, returning("1"))
+	assert.ErrorIs(t, err, idempotency.ErrMismatch)
+}
+
 func TestChangedLayouts(t *testing.T) {
 	for flags, options := range map[string]dynamostore.Options{
 		"--sort-key-value v":         {SortKeyValue: "v"},

@@ -14,6 +14,7 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
 	"github.com/lambdaonce/lambdaonce/internal/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/result"
+	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 // givenOutcome holds the flags that say what complete stores.
@@ -21,6 +22,7 @@ type givenOutcome struct {
 	*invocation
 	path          string
 	none, raw     bool
+	notHTTP       bool
 	failure       result.Failure
 	status        int
 	headerEntries []string
@@ -36,6 +38,7 @@ func newGivenOutcome(inv *invocation) *givenOutcome {
 	flags.StringVar(&g.failure.Type, "error-type", "errorString", "its Go type `name`, which is Lambda's errorType")
 	flags.IntVar(&g.status, "status", 0, "an HTTP response's status `code`, for a key of httpkey")
 	flags.StringArrayVar(&g.headerEntries, "header", nil, "one of its headers, as `'Name: value'`; may be repeated")
+	flags.BoolVar(&g.notHTTP, "not-http", false, "the stored key is not one of httpkey, where its record leaves that open")
 	return g
 }
 
@@ -43,6 +46,7 @@ func (g *givenOutcome) read() (outcome result.Outcome, err error) {
 	if err := cmp.Or(
 		g.exclude("error", "result", "no-result", "status"),
 		g.exclude("no-result", "result", "status"),
+		g.exclude("not-http", "status", "scope"),
 		g.require("error", "error-type"),
 		g.require("result", "raw"),
 		g.require("status", "header"),
@@ -50,6 +54,8 @@ func (g *givenOutcome) read() (outcome result.Outcome, err error) {
 		return outcome, err
 	}
 	switch {
+	case g.given("error") != "" && g.failure.Message == "":
+		err = exitUsage.errorf("--error is empty")
 	case g.given("error") != "":
 		outcome.Kind = result.Failed
 		outcome.Data, err = jsonio.Encode(g.failure)
@@ -69,6 +75,21 @@ func (g *givenOutcome) read() (outcome result.Outcome, err error) {
 		err = exitUsage.errorf("give the outcome with --result, --no-result, --error or --status")
 	}
 	return outcome, err
+}
+
+// suits refuses an outcome that the record's function could not replay. A stored
+// key does not show that it is httpkey's, but every attempt there has a fingerprint.
+func (g *givenOutcome) suits(record *persistence.Record, format persistence.Format) error {
+	mayBeHTTP := format == persistence.Native && (record.Fingerprint != "" || record.Attempt == 0)
+	switch {
+	case format != persistence.Native && g.given("raw", "status") != "":
+		return exitUsage.errorf("a result in a Powertools format is JSON: leave out --raw and --status")
+	case !mayBeHTTP && g.given("status") != "":
+		return exitUsage.errorf("%s is not a key of httpkey: leave out --status", record.Key)
+	case mayBeHTTP && !g.notHTTP && g.given("name", "status", "error") == "":
+		return exitUsage.errorf("%s may be a key of httpkey, which replays only a response: give its --status, or add --not-http", record.Key)
+	}
+	return nil
 }
 
 func (g *givenOutcome) json() ([]byte, error) {
@@ -109,6 +130,9 @@ func (g *givenOutcome) response() (_ []byte, err error) {
 		}
 		header.Add(match[1], match[2])
 	}
+	// Copied from another response, these would cut this body short.
+	header.Del("Content-Length")
+	header.Del("Transfer-Encoding")
 	if header.Get("Content-Type") == "" && jsonio.Valid(response.Body) {
 		header.Set("Content-Type", "application/json")
 	}

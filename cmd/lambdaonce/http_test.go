@@ -48,7 +48,8 @@ func TestHTTPKeysAreFoundAndCompletedWithAResponse(t *testing.T) {
 		require.Equal(t, http.StatusBadGateway, w.serve(c.keyPath, c.event).StatusCode)
 		assert.Equal(t, exitNotFound, run("show", "--tenant", "acme").code)
 
-		out := run("complete", "--status", "201", "--header", "location: /pay/1", "--result", tempFile(t, "\ufeff"+`{"paid": true}`))
+		out := run("complete", "--status", "201", "--header", "location: /pay/1", "--header", "content-length: 3",
+			"--result", tempFile(t, "\ufeff"+`{"paid": true}`))
 		require.Equal(t, exitOK, out.code, out.stderr)
 
 		replay := w.serve(c.keyPath, c.event)
@@ -58,6 +59,28 @@ func TestHTTPKeysAreFoundAndCompletedWithAResponse(t *testing.T) {
 		assert.Contains(t, run("show").stdout,
 			"Response     201 Created\nHeader       Content-Type: application/json\nHeader       Location: /pay/1\nBody         {\"paid\":true}\n")
 	}
+}
+
+func TestAStoredKeyIsCompletedOnlyWithWhatCanReplay(t *testing.T) {
+	w, event := newWorld(t), request(`"Idempotency-Key": "k"`)
+	w.serve("", event)
+	key := decode[shown](t, cli(event, "key", "--name", "api", "--scope", "single", "--json")).Key
+	for _, args := range [][]string{{"--result", "-"}, {"--result", "-", "--raw"}, {"--no-result"}} {
+		out := w.run("complete", append(args, key)...)
+		assert.Equal(t, exitUsage, out.code)
+		assert.Contains(t, out.stderr, "give its --status")
+	}
+	require.Equal(t, exitOK, w.run("complete", key, "--result", "-", "--status", "201").code)
+	assert.JSONEq(t, order, w.serve("", event).Body)
+
+	w.abandon(order)
+	key = w.mustOnOrder("show").Key
+	assert.Contains(t, w.run("complete", key, "--status", "201").stderr, "leave out --status")
+
+	w.config.FingerprintPath = "amount"
+	w.abandon(order)
+	require.Equal(t, exitOK, w.run("complete", key, "--result", "-", "--not-http").code)
+	assert.JSONEq(t, order, w.mustInvoke(order, returning("1")))
 }
 
 func TestARequestWithoutAKeyIsExplained(t *testing.T) {

@@ -60,6 +60,9 @@ func listCommand(inv *invocation) func() (report, error) {
 }
 
 func (l *lister) list() (report, error) {
+	if len(l.states) == 0 {
+		return nil, exitUsage.errorf("--state is empty")
+	}
 	for _, name := range l.states {
 		if !slices.Contains([]state{running, abandoned, released}, state(name)) {
 			return nil, exitUsage.errorf("--state has %q: use running, abandoned or released", name)

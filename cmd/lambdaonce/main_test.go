@@ -60,6 +60,8 @@ func TestMistakesAreNamedBeforeAnyRequest(t *testing.T) {
 		"key --name n --batch kafka":                            "sqs, kinesis or dynamodb",
 		"key --name n --event absent.json":                      "absent.json",
 		"list --state completed":                                "running, abandoned or released",
+		"list --state=":                                         "--state is empty",
+		"complete KEY --error=":                                 "--error is empty",
 		"release KEY --ttl 7d":                                  "--ttl",
 		"complete KEY":                                          "give the outcome",
 		"complete KEY --error e --no-result":                    "does not go with",

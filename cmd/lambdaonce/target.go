@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lambdaonce/lambdaonce"
+	"github.com/lambdaonce/lambdaonce/internal/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
@@ -40,6 +42,8 @@ func (f failure) String() string {
 	}
 	return f.err.Error()
 }
+
+var _ encoding.TextMarshaler = failure{}
 
 func (f failure) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
 
@@ -205,11 +209,23 @@ func (f *finder) eventKey(deriver *keys.Deriver) (target, error) {
 	}
 	found := f.selector(deriver)(event)
 	if found.Error.err != nil {
-		if source := batchSourceOf(event); source != "" {
-			found.Error.err = exitUsage.errorf("%w; for a consumer made with package batch, add --batch %s", found.Error.err, source)
-		}
+		found.Error.err = fmt.Errorf("%w%s", found.Error.err, hintFor(event))
 	}
 	return found, nil
+}
+
+// hintFor names the wrapping in which an event that gave no key was saved.
+func hintFor(event []byte) string {
+	if source := batchSourceOf(event); source != "" {
+		return "; for a consumer made with package batch, add --batch " + source
+	}
+	if record, _ := jsonio.Decode[struct{ RequestPayload json.RawMessage }](event); record.RequestPayload != nil {
+		return "; this is a failure destination's record, and the event is its requestPayload"
+	}
+	if text, _ := jsonio.Decode[string](event); jsonio.Valid([]byte(text)) {
+		return "; this is a string with JSON inside, as in a log line or a message's body: save its content"
+	}
+	return ""
 }
 
 // selector returns a function that derives an event's key. A selection that

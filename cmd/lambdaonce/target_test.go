@@ -65,6 +65,8 @@ func TestEventFilesAsPeopleSaveThem(t *testing.T) {
 		" \n":                                "is empty",
 		"{\n\"id\": \"caf\xe9\"}":            "line 2",
 		"{\n\"id\": 1,\n}":                   "line 3",
+		`{"requestPayload": {"id": 1}}`:      "failure destination",
+		`"{\"id\": 1}"`:                      "string with JSON inside",
 		"{'id': 1}":                          "line 1, column 2",
 		event + "\n" + event:                 "line 2",
 		strings.Repeat(" ", canon.MaxSize+1): "32 MiB",
