@@ -15,6 +15,8 @@ import (
 
 // Run checks the store, one subtest a rule. Its keys are random and start with
 // "storetest#", so the store may be shared. Its records expire within a day.
+//
+//	func TestContract(t *testing.T) { storetest.Run(t, mystore.New(db)) }
 func Run(t *testing.T, store persistence.Store) {
 	t.Helper()
 	for _, rule := range rules() {
