@@ -36,7 +36,7 @@ func (h *hold) execute(ctx context.Context, work task) (*settled, error) {
 	}})
 	progress.close()
 	if err == nil {
-		err = progress.withheld
+		err = progress.unfinished(claimed)
 	}
 	if err != nil {
 		outcome := OutcomeFailed

@@ -47,6 +47,14 @@ func (p *progress) Withhold(reason error) {
 	}
 }
 
+// unfinished returns why an attempt that has ended may not store an outcome.
+func (p *progress) unfinished(claimed persistence.Record) error {
+	if claimed.Encoding != "" && !p.reserved {
+		return fmt.Errorf("idempotency: %s has unfinished phases, and the function returned without resuming them", claimed.Key)
+	}
+	return p.withheld
+}
+
 func (p *progress) Attach(writes []persistence.Write, evenIfFinal bool) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambdacontext"
+
+	"github.com/lambdaonce/lambdaonce/internal/port"
 )
 
 const (
@@ -18,10 +20,6 @@ const (
 	deadlineGrace = 3 * time.Second
 	survivalProof = time.Second
 
-	// A tenth of the invocation's time, within these bounds, is kept from the
-	// function for storing its outcome.
-	minReserve = 50 * time.Millisecond
-	maxReserve = 2 * time.Second
 	// responseTime is kept from the store, for answering Lambda.
 	responseTime = 20 * time.Millisecond
 )
@@ -66,8 +64,7 @@ func (s schedule) workContext(ctx context.Context) (context.Context, context.Can
 	if s.deadline.IsZero() {
 		return ctx, func() {}
 	}
-	reserve := min(max(time.Until(s.deadline)/10, minReserve), maxReserve)
-	return context.WithDeadline(ctx, s.deadline.Add(-reserve))
+	return context.WithDeadline(ctx, port.WorkDeadline(s.deadline))
 }
 
 // outcomeContext survives the caller's cancellation. It ends in time to answer

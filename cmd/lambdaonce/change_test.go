@@ -44,6 +44,7 @@ func TestReleaseFreesAHeldKeyAndKeepsItsHistory(t *testing.T) {
 	assert.Contains(t, w.onOrder("show").stdout, `Saved        {"step":1}`)
 	_, err := w.invoke(`{"id": "order-1", "amount": 5}`, returning("1"))
 	assert.ErrorIs(t, err, idempotency.ErrMismatch)
+	w.rewrite(func(r *persistence.Record) { r.Encoding, r.Data = "", nil }) // This function has no phases to resume.
 	attempt := w.nextAttempt()
 	assert.Equal(t, 2, attempt.Number)
 	assert.Equal(t, downstream, attempt.DownstreamKey("charge"))

@@ -13,6 +13,7 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/canon"
 	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
 	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/internal/result"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
@@ -22,7 +23,6 @@ type givenOutcome struct {
 	*invocation
 	path          string
 	none, raw     bool
-	notHTTP       bool
 	failure       result.Failure
 	status        int
 	headerEntries []string
@@ -38,7 +38,6 @@ func newGivenOutcome(inv *invocation) *givenOutcome {
 	flags.StringVar(&g.failure.Type, "error-type", "errorString", "its Go type `name`, which is Lambda's errorType")
 	flags.IntVar(&g.status, "status", 0, "an HTTP response's status `code`, for a key of httpkey")
 	flags.StringArrayVar(&g.headerEntries, "header", nil, "one of its headers, as `'Name: value'`; may be repeated")
-	flags.BoolVar(&g.notHTTP, "not-http", false, "the stored key is not one of httpkey, where its record leaves that open")
 	return g
 }
 
@@ -46,7 +45,6 @@ func (g *givenOutcome) read() (outcome result.Outcome, err error) {
 	if err := cmp.Or(
 		g.exclude("error", "result", "no-result", "status"),
 		g.exclude("no-result", "result", "status"),
-		g.exclude("not-http", "status", "scope"),
 		g.require("error", "error-type"),
 		g.require("result", "raw"),
 		g.require("status", "header"),
@@ -77,17 +75,15 @@ func (g *givenOutcome) read() (outcome result.Outcome, err error) {
 	return outcome, err
 }
 
-// suits refuses an outcome that the record's function could not replay. A stored
-// key does not show that it is httpkey's, but every attempt there has a fingerprint.
+// suits refuses an outcome that the record's function could not replay.
 func (g *givenOutcome) suits(record *persistence.Record, format persistence.Format) error {
-	mayBeHTTP := format == persistence.Native && (record.Fingerprint != "" || record.Attempt == 0)
-	switch {
+	switch isHTTP := keys.IsHTTP(record.Key); {
 	case format != persistence.Native && g.given("raw", "status") != "":
 		return exitUsage.errorf("a result in a Powertools format is JSON: leave out --raw and --status")
-	case !mayBeHTTP && g.given("status") != "":
+	case !isHTTP && g.given("status") != "":
 		return exitUsage.errorf("%s is not a key of httpkey: leave out --status", record.Key)
-	case mayBeHTTP && !g.notHTTP && g.given("name", "status", "error") == "":
-		return exitUsage.errorf("%s may be a key of httpkey, which replays only a response: give its --status, or add --not-http", record.Key)
+	case isHTTP && g.given("status", "scope", "error") == "":
+		return exitUsage.errorf("%s is a key of httpkey, which replays only a response: give its --status", record.Key)
 	}
 	return nil
 }

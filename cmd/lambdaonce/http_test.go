@@ -73,13 +73,11 @@ func TestAStoredKeyIsCompletedOnlyWithWhatCanReplay(t *testing.T) {
 	require.Equal(t, exitOK, w.run("complete", key, "--result", "-", "--status", "201").code)
 	assert.JSONEq(t, order, w.serve("", event).Body)
 
+	w.config.FingerprintPath = "amount"
 	w.abandon(order)
 	key = w.mustOnOrder("show").Key
 	assert.Contains(t, w.run("complete", key, "--status", "201").stderr, "leave out --status")
-
-	w.config.FingerprintPath = "amount"
-	w.abandon(order)
-	require.Equal(t, exitOK, w.run("complete", key, "--result", "-", "--not-http").code)
+	require.Equal(t, exitOK, w.run("complete", key, "--result", "-").code)
 	assert.JSONEq(t, order, w.mustInvoke(order, returning("1")))
 }
 

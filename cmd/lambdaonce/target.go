@@ -163,7 +163,7 @@ var formats = map[string]persistence.Format{
 	string(persistence.PowertoolsTypeScript): persistence.PowertoolsTypeScript,
 }
 
-var storedHash = regexp.MustCompile(`.#(?:([0-9a-f]{64})|([0-9a-f]{32})|([0-9A-Za-z+/]{22}==))$`)
+var storedHash = regexp.MustCompile(`.#(?:(?:http:)?([0-9a-f]{64})|([0-9a-f]{32})|([0-9A-Za-z+/]{22}==))$`)
 
 // formatOf tells a key's format by its hash. A result that was written in
 // another format than its function reads would replay wrongly.

@@ -130,7 +130,7 @@ func TestAKeyIsCompletedFromTheProvidersBooksAndItsPausedHolderIsFenced(t *testi
 	require.NoError(t, err)
 
 	receipt := `{"chargeId": "` + charge.ID + `", "note": "by hand"}`
-	in.run(0, receipt, "complete", found.Key, "--force", "--result", "-", "--not-http")
+	in.run(0, receipt, "complete", found.Key, "--force", "--result", "-")
 
 	in.resume()
 	assert.JSONEq(t, receipt, string(<-in.answer))

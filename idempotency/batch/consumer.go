@@ -4,18 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/port"
-)
-
-// No message starts in the last tenth of the invocation's time, within these
-// bounds. That is left to the running ones, and for reporting the rest.
-const (
-	minReserve = 50 * time.Millisecond
-	maxReserve = 2 * time.Second
 )
 
 var errDoneInBatch = errors.New("the work was done earlier in this batch")
@@ -58,7 +50,7 @@ func startWindow(ctx context.Context) (context.Context, context.CancelFunc) {
 	if !ok {
 		return ctx, func() {}
 	}
-	return context.WithDeadline(ctx, deadline.Add(-min(max(time.Until(deadline)/10, minReserve), maxReserve)))
+	return context.WithDeadline(ctx, port.WorkDeadline(deadline))
 }
 
 // identify decodes first, so that a bad body costs no request and never stands

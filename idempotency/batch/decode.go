@@ -10,6 +10,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
+	"github.com/lambdaonce/lambdaonce/internal/canon"
 	"github.com/lambdaonce/lambdaonce/internal/jsonio"
 )
 
@@ -75,7 +76,7 @@ func KinesisData[T any](record events.KinesisEventRecord) (T, error) {
 }
 
 func decodeJSON[T any](what string, data []byte) (T, error) {
-	data = bytes.TrimPrefix(data, []byte("\uFEFF")) // .NET and PowerShell write one.
+	data = canon.TrimBOM(data)
 	value, err := jsonio.Decode[T](data)
 	if err != nil {
 		return value, fmt.Errorf("decoding %s: %w", what, err)

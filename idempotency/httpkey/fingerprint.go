@@ -92,14 +92,12 @@ func target(r *http.Request) (path, query string) {
 	return strings.Join(segments, "/"), query
 }
 
-func trimBOM(body []byte) []byte { return bytes.TrimPrefix(body, []byte("\uFEFF")) }
-
 func opensJSON(body []byte) bool {
-	body = bytes.TrimLeft(trimBOM(body), " \t\r\n")
+	body = bytes.TrimLeft(canon.TrimBOM(body), " \t\r\n")
 	return len(body) > 0 && (body[0] == '{' || body[0] == '[')
 }
 
-func parseJSON(body []byte) (*canon.Document, error) { return canon.Parse(trimBOM(body)) }
+func parseJSON(body []byte) (*canon.Document, error) { return canon.Parse(canon.TrimBOM(body)) }
 
 func sumJSON(head, body []byte) (digest, error) {
 	doc, err := parseJSON(body)

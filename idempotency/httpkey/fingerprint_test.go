@@ -140,11 +140,11 @@ func TestStoredKeysAndFingerprintsArePinned(t *testing.T) {
 			return response{status: http.StatusOK, body: idempotency.AttemptFrom(ctx).Key}
 		})(c.request).body
 
-		assert.Equal(t, "api#"+hexSum(c.key), key)
+		assert.Equal(t, "api#http:"+hexSum(c.key), key)
 		record, err := store.Get(t.Context(), key)
 		require.NoError(t, err)
 		assert.Equal(t, hexSum(c.fingerprint), record.Fingerprint)
-		assert.Equal(t, "\x00http1\x00\xc8\x01\x00\x44"+key, string(record.Data))
+		assert.Equal(t, "\x00http1\x00\xc8\x01\x00\x49"+key, string(record.Data))
 	}
 }
 

@@ -198,6 +198,20 @@ func TestCodeAroundTheFunctionCannotEndAnUnfinishedKey(t *testing.T) {
 	})
 }
 
+func TestARetryThatSkipsTheFunctionCannotEndAnUnfinishedKey(t *testing.T) {
+	for _, skipped := range []error{nil, idempotency.Final(errors.New("the quote has expired"))} {
+		s := newShop(t)
+		s.store.Inject(3, idempotencytest.LoseReply)
+		require.ErrorIs(t, s.payErr(), idempotencytest.ErrInjected)
+
+		_, err := s.wrap(func(context.Context, string) (string, error) { return "", skipped }).Call(t.Context(), "order")
+		assert.ErrorContains(t, err, "has unfinished phases")
+
+		require.NoError(t, s.payErr())
+		assert.Equal(t, paidOnce, s.summary())
+	}
+}
+
 func TestCodeAroundTheFunctionMayAnswerADeclineOrAFailedPrepare(t *testing.T) {
 	declined, unprepared := newShop(t), newShop(t)
 	declined.refusal = errDeclined

@@ -74,22 +74,25 @@ func ParseAnyBytes(src []byte) (*Document, error) {
 	return documents.Get().(*Document).parse(src, false)
 }
 
-// ParseString is Parse for a string.
+// TrimBOM drops the byte order mark that .NET and PowerShell put before a text.
+func TrimBOM(src []byte) []byte { return bytes.TrimPrefix(src, []byte("\uFEFF")) }
+
+// ParseString is Parse for a string, which may start with a byte order mark.
 func ParseString(src string) (*Document, error) {
 	if len(src) > MaxSize {
 		return nil, ErrTooLarge
 	}
 	d := documents.Get().(*Document)
 	d.owned = append(d.owned[:0], src...)
-	return d.parse(d.owned, true)
+	return d.parse(TrimBOM(d.owned), true)
 }
 
-// ParseText is Parse for the content of a string.
+// ParseText is ParseString for the content of a string.
 func (n Node) ParseText() (*Document, error) {
 	raw := n.Raw()
 	d := documents.Get().(*Document)
 	d.owned = appendUnescaped(d.owned[:0], raw[1:len(raw)-1])
-	return d.parse(d.owned, true)
+	return d.parse(TrimBOM(d.owned), true)
 }
 
 func (d *Document) parse(src []byte, onlyUTF8 bool) (*Document, error) {

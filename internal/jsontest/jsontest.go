@@ -52,7 +52,7 @@ func Values(depth int, names *rapid.Generator[string], scalars *rapid.Generator[
 // Spell writes a value with random member order, white space, escapes and forms of numbers.
 func Spell(random *rand.Rand, value any) string {
 	var parts []string
-	text := ""
+	var text string
 	switch v := value.(type) {
 	case string:
 		text = spellString(random, v)

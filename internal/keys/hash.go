@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/lambdaonce/lambdaonce/internal/canon"
@@ -21,14 +22,20 @@ const (
 	domainDerived = 'd'
 )
 
+// httpMark tells an operator's tools that a key's outcome is an HTTP response.
+const httpMark = "http:"
+
+// IsHTTP reports whether a stored key came from ClientKey or DerivedKey.
+func IsHTTP(key string) bool { return strings.HasPrefix(key[strings.LastIndex(key, "#")+1:], httpMark) }
+
 // ClientKey returns the stored key for one that an HTTP client sent.
 func (d *Deriver) ClientKey(tenant, scope, headerKey string) string {
-	return d.stored(sha256.Sum256(join(make([]byte, 0, 256), domainClient, tenant, scope, headerKey)))
+	return d.stored(httpMark, sha256.Sum256(join(make([]byte, 0, 256), domainClient, tenant, scope, headerKey)))
 }
 
 // DerivedKey returns the stored key for the digest of a request that has none.
 func (d *Deriver) DerivedKey(tenant, scope string, digest []byte) string {
-	return d.stored(sha256.Sum256(join(nil, domainDerived, tenant, scope, string(digest))))
+	return d.stored(httpMark, sha256.Sum256(join(nil, domainDerived, tenant, scope, string(digest))))
 }
 
 func (d *Deriver) tokenKey(tenant, token string) (string, error) {
@@ -36,7 +43,7 @@ func (d *Deriver) tokenKey(tenant, token string) (string, error) {
 	case token == "":
 		return "", fault.NoKey("the key is an empty string")
 	case !valid && d.dialect == canon.Normal:
-		return d.stored(sha256.Sum256(join(nil, domainBytes, tenant, token))), nil
+		return d.stored("", sha256.Sum256(join(nil, domainBytes, tenant, token))), nil
 	case !valid:
 		return "", fault.BadInput("the key is not UTF-8, so it has no Powertools form")
 	}
@@ -54,7 +61,7 @@ func (d *Deriver) hashKey(tenant string, value any) (string, error) {
 	if d.dialect == canon.Normal {
 		var buf [64]byte
 		sum, err := canon.SumValue(join(buf[:0], domainValue, tenant), value)
-		return d.stored(sum), err
+		return d.stored("", sum), err
 	}
 	if tenant != "" {
 		return "", errors.New("the invocation has a tenant ID, which Powertools keys leave out, so tenants would get each other's results: use the native Format")
@@ -83,10 +90,10 @@ func (d *Deriver) powertoolsDigest(value any) (string, error) {
 	return base64.StdEncoding.EncodeToString(sum[:]), err
 }
 
-func (d *Deriver) stored(sum [sha256.Size]byte) string {
+func (d *Deriver) stored(mark string, sum [sha256.Size]byte) string {
 	var digits [2 * sha256.Size]byte
 	hex.Encode(digits[:], sum[:])
-	return d.name + "#" + string(digits[:])
+	return d.name + "#" + mark + string(digits[:])
 }
 
 // join appends a domain, and each part after its length.

@@ -176,7 +176,7 @@ func isMissing(err error) bool { return errors.As(err, new(query.MissingError)) 
 
 // ReadEvent is canon.Parse with an error that matches fault.ErrBadInput.
 func ReadEvent(event []byte) (*canon.Document, error) {
-	doc, err := canon.Parse(event)
+	doc, err := canon.Parse(canon.TrimBOM(event))
 	if err != nil {
 		return nil, fault.BadInput("cannot read the event: %w", err)
 	}

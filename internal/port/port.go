@@ -69,3 +69,9 @@ func Tenant(ctx context.Context) string {
 	}
 	return ""
 }
+
+// WorkDeadline keeps a tenth of the time left, from 50 ms to 2 s, for storing
+// outcomes and answering Lambda.
+func WorkDeadline(deadline time.Time) time.Time {
+	return deadline.Add(-min(max(time.Until(deadline)/10, 50*time.Millisecond), 2*time.Second))
+}

@@ -77,7 +77,7 @@ func Pack(record *persistence.Record, outcome Outcome, format persistence.Format
 }
 
 // Unpack returns what Pack was given. Its errors match ErrResultLost when data
-// is gone or damaged, unless the call may have failed: callers take that error
+// is gone or damaged, but only if the call succeeded: callers take that error
 // for work done. All others match ErrStore.
 func Unpack(ctx context.Context, record *persistence.Record, get Getter) (Outcome, error) {
 	encoding, inParts := cutStep(record.Encoding, partsStep)
@@ -98,9 +98,9 @@ func Unpack(ctx context.Context, record *persistence.Record, get Getter) (Outcom
 	switch {
 	case err == nil:
 		return outcome, nil
-	case outcome.Kind == Failed:
+	case outcome.Kind == Failed, outcome.Kind == State:
 		// The cause is not wrapped, as ErrResultLost must not match.
-		return Outcome{}, fault.Store("the call failed for good, but its error cannot be read: %v", err)
+		return Outcome{}, fault.Store("the stored %s cannot be read: %v", outcome.Kind, err)
 	}
 	return Outcome{}, err
 }

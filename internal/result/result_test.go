@@ -120,7 +120,7 @@ func FuzzOnlyDamageToASuccessIsALostResult(f *testing.F) {
 	f.Fuzz(func(t *testing.T, encoding string, data []byte) {
 		record := persistence.Record{Key: "k", Encoding: encoding, Data: data}
 		if _, err := result.Unpack(t.Context(), &record, from(persistence.Record{Key: "k##0", Data: data})); err != nil {
-			succeeded := regexp.MustCompile(`^(|lost|state)(^gzip|\+gzip)?(^parts|\+parts)?$`).MatchString(encoding)
+			succeeded := regexp.MustCompile(`^(|lost)(^gzip|\+gzip)?(^parts|\+parts)?$`).MatchString(encoding)
 			require.Equal(t, succeeded, errors.Is(err, fault.ErrResultLost), err)
 			require.Equal(t, !succeeded, errors.Is(err, fault.ErrStore), err)
 		}
