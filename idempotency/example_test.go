@@ -53,6 +53,25 @@ func ExampleMustWrap() {
 	// mismatch=true response=
 }
 
+func ExampleFunc_Call() {
+	charge := idempotency.MustWrap(chargeCard, idempotency.Config{Name: "charge", Store: memstore.New(), KeyPath: "orderId"})
+	for _, payment := range []Payment{{OrderID: "42", Amount: 100}, {OrderID: "42", Amount: 100}, {Amount: 100}} {
+		receipt, err := charge.Call(context.Background(), payment)
+		fmt.Printf("%q no key: %v\n", receipt.ChargeID, errors.Is(err, idempotency.ErrNoKey))
+	}
+	// Output:
+	// charging 100
+	// "ch_42" no key: false
+	// "ch_42" no key: false
+	// "" no key: true
+}
+
+func ExampleWrap() {
+	_, err := idempotency.Wrap(chargeCard, idempotency.Config{Name: "charge", KeyPath: "orderId"})
+	fmt.Println(err)
+	// Output: idempotency: Config.Store: required
+}
+
 func ExampleFunc_CallWithKey() {
 	charge, err := idempotency.Wrap(chargeCard, idempotency.Config{Name: "charge", Store: memstore.New()})
 	if err != nil {

@@ -56,7 +56,7 @@ func requireSameAsFullDecode(t require.TestingT, text string) {
 }
 
 func rootOf(t require.TestingT, text string) canon.Node {
-	doc, err := canon.ParseString(text)
+	doc, err := canon.Parse([]byte(text))
 	require.NoError(t, err)
 	return doc.Root()
 }
@@ -160,7 +160,7 @@ func FuzzSum(f *testing.F) {
 	// encoding/json turns lone surrogates into U+FFFD, and a rewritten exponent may pass the limit.
 	incomparable := regexp.MustCompile(`(?i)\\ud[89a-f]|e[+-]?[0-9]{9}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		doc, err := canon.ParseString(text)
+		doc, err := canon.Parse([]byte(text))
 		require.Equal(t, json.Valid([]byte(text)) && utf8.ValidString(text), err == nil, err)
 		if err != nil {
 			return

@@ -96,8 +96,9 @@ func (e *Encoded) value(v reflect.Value, quoted bool, depth int) error {
 	// A predeclared type has no methods, and most values are of one.
 	if t := v.Type(); !isScalar(v.Kind()) || t.PkgPath() != "" {
 		if s := shapeOf(t); (s.marshalsJSON || s.marshalsText) && v.CanInterface() {
+			start := len(e.buf)
 			e.marshaler(v, s)
-			return nil
+			return e.checkInherited(v, s, start, depth)
 		} else if v.Kind() == reflect.Struct {
 			return e.object(v, s, depth)
 		}

@@ -105,6 +105,15 @@ type message struct {
 
 func (*message) ProtoReflect() {}
 
+type stamped struct {
+	time.Time
+	ID string
+}
+
+type ownStamp stamped
+
+func (s ownStamp) MarshalJSON() ([]byte, error) { return json.Marshal([]any{s.Time, s.ID}) }
+
 func TestLostDataIsAFlaw(t *testing.T) {
 	type mixed struct {
 		ID     string
@@ -124,6 +133,13 @@ func TestLostDataIsAFlaw(t *testing.T) {
 		{json.Number("1,2"), "not a number"},
 		{[]json.RawMessage{[]byte("1,2")}, "MarshalJSON"},
 		{[]any{make(chan int)}, "chan int"},
+		{stamped{time.Unix(1, 0), "a"}, "field ID of govalue_test.stamped, which marshals as its embedded time.Time"},
+		{struct {
+			*big.Int
+			Currency string
+		}{big.NewInt(5), "EUR"}, "field Currency"},
+		{stamped{Time: time.Unix(1, 0)}, ""},
+		{ownStamp{time.Unix(1, 0), "a"}, ""},
 		{mixed{ID: "a"}, ""},
 		{&message{3, "a"}, ""},
 	} {

@@ -39,6 +39,7 @@ type shape struct {
 	marshalsJSON, marshalsText bool
 	visible                    []field
 	hidden                     []field // unexported or shadowed, and not tagged "-"
+	embeddedMarshalers         []int
 }
 
 var shapes sync.Map // reflect.Type to *shape
@@ -54,6 +55,7 @@ func shapeOf(t reflect.Type) *shape {
 	if t.Kind() == reflect.Struct {
 		s.collect(t, nil, []reflect.Type{t})
 		s.resolveNames()
+		s.embeddedMarshalers = embeddedMarshalers(t)
 	}
 	shapes.Store(t, s)
 	return s
@@ -116,6 +118,10 @@ func (s *shape) resolveNames() {
 			s.visible = append(s.visible, f)
 		}
 	}
+}
+
+func marshals(t reflect.Type) bool {
+	return t.Implements(reflect.TypeFor[json.Marshaler]()) || t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }
 
 func isReservedInTag(r rune) bool {
