@@ -9,6 +9,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/dynamotest"
+	"github.com/lambdaonce/lambdaonce/internal/storebench"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 )
 
@@ -33,4 +34,9 @@ func TestACallCostsTwoRequestsAReplayOneAndTheCacheNone(t *testing.T) {
 	assert.Equal(t, map[string]int{"PutItem": 1}, requests(second))
 	assert.Empty(t, requests(first))
 	assert.Empty(t, requests(second))
+}
+
+func BenchmarkCalls(b *testing.B) {
+	db := dynamotest.New(b)
+	storebench.Run(b, dynamostore.New(db.Client, db.Table, nil))
 }

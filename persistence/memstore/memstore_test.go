@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lambdaonce/lambdaonce/internal/storebench"
 	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
 	"github.com/lambdaonce/lambdaonce/persistence/storetest"
@@ -82,9 +83,4 @@ func TestMemoryReturnsAfterABurstOfKeys(t *testing.T) {
 	})
 }
 
-func BenchmarkClaim(b *testing.B) {
-	store := memstore.New()
-	for i := 0; b.Loop(); i++ {
-		claim(b, store, strconv.Itoa(i), 50*time.Millisecond)
-	}
-}
+func BenchmarkCalls(b *testing.B) { storebench.Run(b, memstore.New()) }

@@ -13,13 +13,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lambdaonce/lambdaonce/internal/storebench"
 	"github.com/lambdaonce/lambdaonce/persistence/redisstore"
 	"github.com/lambdaonce/lambdaonce/persistence/storetest"
 )
 
 const patience, glance = 30 * time.Second, 10 * time.Millisecond
 
-func freePort(t *testing.T) string {
+func freePort(t testing.TB) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer listener.Close()
@@ -27,7 +28,7 @@ func freePort(t *testing.T) string {
 }
 
 // startServer runs Valkey or Redis until the test ends.
-func startServer(t *testing.T, args ...string) *redis.Client {
+func startServer(t testing.TB, args ...string) *redis.Client {
 	path, err := exec.LookPath("valkey-server")
 	if err != nil {
 		path, err = exec.LookPath("redis-server")
@@ -121,3 +122,5 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		return nil, &net.OpError{Op: "dial", Err: os.ErrDeadlineExceeded}
 	}}), "did not answer")
 }
+
+func BenchmarkCalls(b *testing.B) { storebench.Run(b, redisstore.New(startServer(b), nil)) }

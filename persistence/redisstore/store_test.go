@@ -42,7 +42,7 @@ func Example() {
 	// Output: <nil> [payments:charge#1]
 }
 
-func connect(t *testing.T, options redis.Options) *redis.Client {
+func connect(t testing.TB, options redis.Options) *redis.Client {
 	client := redis.NewClient(&options)
 	t.Cleanup(func() { client.Close() })
 	return client
