@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/aws/aws-lambda-go/events"
@@ -43,13 +42,15 @@ func measureBatches(ctx context.Context, p *programs) ([]row, error) {
 	}
 
 	var rows []row
-	for _, queue := range []struct {
+	for i, queue := range []struct {
 		measure, name string
 		target        float64
 	}{{"FIFO group of 10", "orders.fifo", 1.7}, {"Standard batch of 10 at once", "orders", 1}} {
 		deliver := func(worker *rig.Worker) func() (float64, error) {
+			number := i * batchRounds // Each side has its own table, and gets the same batches.
 			return func() (float64, error) {
-				batch := freshBatch(queue.name)
+				number++
+				batch := numberedBatch(queue.name, number)
 				proxy.Reset()
 				began := time.Now()
 				err := batch.invoke(ctx, worker)
@@ -69,10 +70,11 @@ func measureBatches(ctx context.Context, p *programs) ([]row, error) {
 	return rows, nil
 }
 
-func freshBatch(queue string) exchange {
+// numberedBatch shares no order with a batch of another number.
+func numberedBatch(queue string, number int) exchange {
 	var batch events.SQSEvent
-	for range batchSize {
-		order := workload.NewOrder(1<<10, rand.Uint64())
+	for i := range batchSize {
+		order := workload.NewOrder(1<<10, uint64(number*batchSize+i))
 		batch.Records = append(batch.Records, events.SQSMessage{
 			MessageId: order.OrderID, ReceiptHandle: "handle", Body: string(workload.JSON(order)),
 			Attributes:  map[string]string{"MessageGroupId": "one", "ApproximateReceiveCount": "1"},

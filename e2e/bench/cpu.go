@@ -61,13 +61,28 @@ func (t timed) sampler(ctx context.Context, path string, order exchange) func() 
 		if err != nil {
 			return 0, fmt.Errorf("%s: %w", cmd, err)
 		}
-		var timing struct {
-			Micros   float64
-			Response string // empty for a key
+		var got timing
+		if err := json.Unmarshal(output, &got); err != nil {
+			return 0, fmt.Errorf("%s: %w", cmd, err)
 		}
-		if err = json.Unmarshal(output, &timing); err == nil && timing.Response != "" {
-			err = order.check([]byte(timing.Response))
-		}
-		return timing.Micros, err
+		return got.Micros, got.check(t.work, order)
 	}
+}
+
+// timing is what a timed program says of its last turn.
+type timing struct {
+	Micros      float64 // for each call
+	Calls, Runs int     // of the wrapped function, and of the handler in it
+	Response    string  // the last one
+}
+
+// check refuses a timing of other work than was asked for.
+func (t timing) check(work string, order exchange) error {
+	switch {
+	case work != "first" && work != "replay":
+		return nil // A key has no handler or response.
+	case work == "first" && t.Runs != t.Calls, work == "replay" && t.Runs != 0:
+		return fmt.Errorf("%s: the handler ran in %d of %d calls", work, t.Runs, t.Calls)
+	}
+	return order.check([]byte(t.Response))
 }

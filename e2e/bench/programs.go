@@ -19,7 +19,7 @@ type programs struct {
 }
 
 func buildPrograms(ctx context.Context) (*programs, error) {
-	// As template.yaml's functions are built.
+	// Without cgo, as for Lambda.
 	if err := os.Setenv("CGO_ENABLED", "0"); err != nil {
 		return nil, err
 	}
@@ -70,5 +70,7 @@ func bundle(ctx context.Context, name string) (string, error) {
 // function gives a program a table of its own on the server.
 func function(ctx context.Context, program, endpoint string) (f rig.Function, table string, err error) {
 	table, err = rig.CreateTable(ctx, endpoint, "id")
-	return rig.Function{Binary: program, Endpoint: endpoint, Env: []string{"TABLE=" + table}}, table, err
+	// The SDK's warning about an old Node.js would count against Powertools' start.
+	env := []string{"TABLE=" + table, "AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED=true"}
+	return rig.Function{Binary: program, Endpoint: endpoint, Env: env}, table, err
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"strings"
 	"time"
@@ -60,7 +59,7 @@ func startOnce(ctx context.Context, program, endpoint string) (took time.Duratio
 	if err != nil {
 		return 0, 0, err
 	}
-	order := orderExchange(ctx, workload.NewOrder(1<<10, rand.Uint64()))
+	order := orderExchange(ctx, workload.NewOrder(1<<10, 1))
 	began := time.Now()
 	worker, err := f.Launch()
 	if err != nil {

@@ -19,7 +19,12 @@ class Memory extends BasePersistenceLayer {
 }
 
 async function main() {
-  const handler = makeIdempotent(confirm, { persistenceStore: new Memory(), config: configFor(path), keyPrefix: 'confirm' });
+  let runs;
+  const counted = (order) => {
+    runs++;
+    return confirm(order);
+  };
+  const handler = makeIdempotent(counted, { persistenceStore: new Memory(), config: configFor(path), keyPrefix: 'confirm' });
   const context = { getRemainingTimeInMillis: () => 30_000 };
   const event = readFileSync(0);
   let timing;
@@ -27,12 +32,13 @@ async function main() {
   for (let turn = 0; turn < 3; turn++) {
     const before = process.cpuUsage();
     let calls = 0;
+    runs = 0;
     let response;
     for (const end = performance.now() + Number(milliseconds); performance.now() < end; calls++) {
       response = Buffer.from(JSON.stringify(await handler(JSON.parse(event.toString()), context)));
     }
     const { user, system } = process.cpuUsage(before);
-    timing = { Micros: (user + system) / calls, Response: response.toString() };
+    timing = { Micros: (user + system) / calls, Calls: calls, Runs: runs, Response: response.toString() };
   }
   console.log(JSON.stringify(timing));
 }

@@ -25,7 +25,10 @@ import (
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
 )
 
-type work func(ctx context.Context, event []byte) ([]byte, error)
+type (
+	work    func(ctx context.Context, event []byte) ([]byte, error)
+	handler = func(context.Context, workload.Order) (workload.Receipt, error)
+)
 
 func main() {
 	if err := run(os.Args[1], os.Args[2], os.Args[3]); err != nil {
@@ -42,36 +45,41 @@ func run(kind, path, milliseconds string) error {
 	if err != nil {
 		return err
 	}
-	do, err := workOf(kind, path)
+	var timing struct {
+		Micros      float64
+		Calls, Runs int
+		Response    string
+	}
+	do, err := workOf(kind, path, func(ctx context.Context, order workload.Order) (workload.Receipt, error) {
+		timing.Runs++
+		return workload.Confirm(ctx, order)
+	})
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(lambdacontext.NewContext(context.Background(), new(lambdacontext.LambdaContext)), 30*time.Second)
 	defer cancel()
 
-	var timing struct {
-		Micros   float64
-		Response string
-	}
 	for range 2 { // The first turn warms up.
 		var response []byte
-		calls, before := 0, cpuTime()
-		for end := time.Now().Add(duration); time.Now().Before(end); calls++ {
+		timing.Calls, timing.Runs = 0, 0
+		before := cpuTime()
+		for end := time.Now().Add(duration); time.Now().Before(end); timing.Calls++ {
 			if response, err = do(ctx, event); err != nil {
 				return err
 			}
 		}
-		timing.Micros, timing.Response = float64((cpuTime()-before).Microseconds())/float64(calls), string(response)
+		timing.Micros, timing.Response = float64((cpuTime()-before).Microseconds())/float64(timing.Calls), string(response)
 	}
 	return json.NewEncoder(os.Stdout).Encode(timing)
 }
 
-func workOf(kind, path string) (work, error) {
+func workOf(kind, path string, confirm handler) (work, error) {
 	switch kind {
 	case "first":
-		return wrap(path, workload.Forgetful{})
+		return wrap(confirm, path, workload.Forgetful{})
 	case "replay":
-		return wrap(path, memstore.New())
+		return wrap(confirm, path, memstore.New())
 	case "key":
 		deriver, err := keys.New(keys.Rules{Name: "confirm", KeyPath: path})
 		return func(_ context.Context, event []byte) ([]byte, error) {
@@ -91,9 +99,9 @@ func workOf(kind, path string) (work, error) {
 	return nil, fmt.Errorf("unknown work %q", kind)
 }
 
-func wrap(path string, store persistence.Store) (work, error) {
-	handler, err := idempotency.Wrap(workload.Confirm, idempotency.Config{Name: "confirm", Store: store, KeyPath: path})
-	return handler.Invoke, err
+func wrap(confirm handler, path string, store persistence.Store) (work, error) {
+	wrapped, err := idempotency.Wrap(confirm, idempotency.Config{Name: "confirm", Store: store, KeyPath: path})
+	return wrapped.Invoke, err
 }
 
 // cpuTime counts every thread, the collector's too.
