@@ -120,7 +120,7 @@ Resources:
     Properties:
       FunctionName: !Ref ShipFunction
       EventSourceArn: !GetAtt FifoOrders.Arn
-      BatchSize: 10
+      BatchSize: 1 # In a larger batch, the orders behind a declined one follow it to the dead-letter queue.
       FunctionResponseTypes: [ReportBatchItemFailures]
 
   Orders:
