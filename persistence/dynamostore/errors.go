@@ -1,8 +1,10 @@
 package dynamostore
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
 
@@ -68,8 +70,18 @@ func (s *Store) diagnose(operation string, err error) (advice string, lasting bo
 	if _, ok := errors.AsType[smithy.InvalidParamsError](err); ok {
 		return "the request is incomplete", true
 	}
+	const route = "check the endpoint and, in a VPC, the route to it"
 	if _, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
-		return "DynamoDB did not answer: check the endpoint and, in a VPC, the route to it", false
+		return "DynamoDB did not answer: " + route, false
 	}
-	return operation + " on " + table + " failed", false
+	failed := operation + " on " + table + " failed"
+	switch response, ok := errors.AsType[*smithyhttp.ResponseError](err); {
+	case ok && response.HTTPStatusCode() >= http.StatusInternalServerError:
+		return failed + " on the server's side: try again later", false
+	case errorCode(err) != "", errors.Is(err, context.Canceled):
+		return failed, false
+	case errors.Is(err, context.DeadlineExceeded):
+		return "DynamoDB did not answer in time: " + route + ", or allow more time", false
+	}
+	return failed + ": check the client's credentials, Region and endpoint", false
 }

@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awsretry "github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/smithy-go"
 )
@@ -30,21 +30,54 @@ type exchange struct {
 
 // retry sends a request until it gets a lasting answer, runs out of tries, or
 // the context ends.
-func (e *exchange) retry(ctx context.Context, send func() error) error {
+func retry[Reply any](ctx context.Context, e *exchange, send func(context.Context) (Reply, error)) (Reply, error) {
 	pause := firstPause
 	for try := 1; ; try++ {
-		err := send()
+		reply, err := hedge(ctx, e, send)
 		if err == nil || try >= triesFor(err) {
-			return err
+			return reply, err
 		}
 		e.inDoubt = e.inDoubt || !turnedAway(err)
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("%w after %w", ctx.Err(), err)
+			return reply, fmt.Errorf("%w after %w", ctx.Err(), err)
 		case <-time.After(rand.N(pause)):
 		}
 		pause = min(2*pause, maxPause)
 	}
+}
+
+// hedge sends a request again if a third of its time passes in silence, and takes
+// whichever answers first. One dead connection would otherwise use up a short
+// invocation. The first stays under way, since it may only be slow.
+func hedge[Reply any](ctx context.Context, e *exchange, send func(context.Context) (Reply, error)) (Reply, error) {
+	deadline, limited := ctx.Deadline()
+	if !limited {
+		return send(ctx)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	var secondReply Reply
+	var secondErr error
+	secondDone := make(chan struct{})
+	second := time.AfterFunc(time.Until(deadline)/3, func() {
+		defer close(secondDone)
+		defer cancel()
+		secondReply, secondErr = send(ctx)
+	})
+	reply, err := send(ctx)
+	if second.Stop() {
+		return reply, err
+	}
+	e.inDoubt = true
+	overtaken := err != nil && ctx.Err() != nil
+	cancel()
+	<-secondDone
+	if overtaken {
+		return secondReply, secondErr
+	}
+	return reply, err
 }
 
 // reject marks an error that repeating would not cure, unless a try is in doubt.
@@ -65,7 +98,7 @@ func triesFor(err error) int {
 	switch {
 	case isConflict(code):
 		return maxConflictTries
-	case isThrottle(code), retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool():
+	case isThrottle(code), awsretry.IsErrorRetryables(awsretry.DefaultRetryables).IsErrorRetryable(err).Bool():
 		return maxTries
 	}
 	return 1

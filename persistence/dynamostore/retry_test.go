@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -74,6 +75,53 @@ func TestRetriesEndWithTheContext(t *testing.T) {
 	})
 }
 
+// slowStore answers its nth request with the reply, after the nth delay.
+func slowStore(reply dynamotest.Reply, delays ...time.Duration) (*dynamostore.Store, *atomic.Int32) {
+	var requests atomic.Int32
+	options := new(script).client().Options()
+	options.HTTPClient = smithyhttp.ClientDoFunc(func(r *http.Request) (*http.Response, error) {
+		select {
+		case <-time.After(delays[requests.Add(1)-1]):
+			return (&script{replies: []dynamotest.Reply{reply}}).Do(r)
+		case <-r.Context().Done():
+			return nil, r.Context().Err()
+		}
+	})
+	return dynamostore.New(dynamodb.New(options), "payments", nil), &requests
+}
+
+func TestASilentRequestIsSentAgainAndTheFirstAnswerCounts(t *testing.T) {
+	const never = time.Hour
+	for _, test := range []struct {
+		name   string
+		reply  dynamotest.Reply
+		delays []time.Duration
+		took   time.Duration
+		want   string
+	}{
+		{"prompt", ok("{}"), []time.Duration{900 * time.Millisecond}, 900 * time.Millisecond, ""},
+		{"dead connection", ok("{}"), []time.Duration{never, 0}, time.Second, ""},
+		{"slow server", ok("{}"), []time.Duration{2500 * time.Millisecond, 2500 * time.Millisecond}, 2500 * time.Millisecond, ""},
+		{"the first may still land", failure("AccessDeniedException"), []time.Duration{never, 0}, time.Second, "access is denied"},
+		{"no answer", ok("{}"), []time.Duration{never, never}, 3 * time.Second, "did not answer in time: check the endpoint"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			store, requests := slowStore(test.reply, test.delays...)
+			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+			defer cancel()
+			start := time.Now()
+			if err := store.Put(ctx, running(), absent()); test.want == "" {
+				assert.NoError(t, err, test.name)
+			} else {
+				assert.ErrorContains(t, err, test.want, test.name)
+				assert.NotErrorIs(t, err, persistence.ErrRejected, test.name)
+			}
+			assert.Equal(t, test.took, time.Since(start), test.name)
+			assert.EqualValues(t, len(test.delays), requests.Load(), test.name)
+		})
+	}
+}
+
 func TestErrorsGiveARemedyAndAreRejectionsOnlyWhenDefinite(t *testing.T) {
 	denied := failure("AccessDeniedException")
 	for _, test := range []struct {
@@ -88,7 +136,9 @@ func TestErrorsGiveARemedyAndAreRejectionsOnlyWhenDefinite(t *testing.T) {
 		{[]dynamotest.Reply{serverError(), denied}, "access is denied", false, 2},
 		{[]dynamotest.Reply{{}, failure("ConditionalCheckFailedException"), denied}, "allow dynamodb:GetItem", false, 3},
 		{[]dynamotest.Reply{failure("ThrottlingException")}, "raise its capacity", false, 8},
-		{[]dynamotest.Reply{serverError()}, "InternalServerError", false, 8},
+		{[]dynamotest.Reply{serverError()}, "server's side: try again later", false, 8},
+		{[]dynamotest.Reply{{Status: 503, Body: "<html>"}}, "server's side: try again later", false, 8},
+		{[]dynamotest.Reply{ok("<html>")}, "check the client's credentials, Region and endpoint", false, 1},
 		{[]dynamotest.Reply{{}}, "check the endpoint", false, 8},
 		{[]dynamotest.Reply{failure("TransactionConflictException")}, "TransactionConflict", false, 40},
 	} {

@@ -90,8 +90,8 @@ func (s *Store) Put(ctx context.Context, record persistence.Record, when persist
 	}
 	put := s.conditionalPut(record, when)
 	var sent exchange
-	err := sent.retry(ctx, func() error {
-		_, err := s.client.PutItem(ctx, &dynamodb.PutItemInput{
+	_, err := retry(ctx, &sent, func(ctx context.Context) (*dynamodb.PutItemOutput, error) {
+		return s.client.PutItem(ctx, &dynamodb.PutItemInput{
 			TableName:                           put.TableName,
 			Item:                                put.Item,
 			ConditionExpression:                 put.ConditionExpression,
@@ -99,7 +99,6 @@ func (s *Store) Put(ctx context.Context, record persistence.Record, when persist
 			ExpressionAttributeValues:           put.ExpressionAttributeValues,
 			ReturnValuesOnConditionCheckFailure: put.ReturnValuesOnConditionCheckFailure,
 		}, s.perRequest)
-		return err
 	})
 	if err == nil {
 		return nil
@@ -127,14 +126,12 @@ func (s *Store) refusal(ctx context.Context, sent *exchange, key string, found i
 }
 
 func (s *Store) load(ctx context.Context, sent *exchange, key string) (*persistence.Record, error) {
-	var got *dynamodb.GetItemOutput
-	err := new(exchange).retry(ctx, func() (err error) {
-		got, err = s.client.GetItem(ctx, &dynamodb.GetItemInput{
+	got, err := retry(ctx, &exchange{}, func(ctx context.Context) (*dynamodb.GetItemOutput, error) {
+		return s.client.GetItem(ctx, &dynamodb.GetItemInput{
 			TableName:      &s.table,
 			Key:            s.layout.key(key),
 			ConsistentRead: new(true),
 		}, s.perRequest)
-		return err
 	})
 	if err != nil {
 		return nil, s.explain(sent, "GetItem", err)

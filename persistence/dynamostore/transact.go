@@ -34,10 +34,9 @@ func (s *Store) Commit(ctx context.Context, record persistence.Record, when pers
 	token := s.requestToken(record, when)
 
 	var sent exchange
-	err = sent.retry(ctx, func() error {
+	_, err = retry(ctx, &sent, func(ctx context.Context) (*dynamodb.TransactWriteItemsOutput, error) {
 		input := &dynamodb.TransactWriteItemsInput{TransactItems: items, ClientRequestToken: &token}
-		_, err := s.client.TransactWriteItems(ctx, input, s.perRequest)
-		return err
+		return s.client.TransactWriteItems(ctx, input, s.perRequest)
 	})
 	if err == nil {
 		return nil
