@@ -58,8 +58,10 @@ func describeDelivery(n canon.Node) (what, adapter string) {
 		return "an SQS message", "batch.SQS"
 	case e.source == "aws:kafka", e.source == "SelfManagedKafka", e.source == "aws:mq", e.source == "aws:amq", e.source == "aws:rmq", e.source == "aws:docdb":
 		return "a batch from " + e.source, ""
-	case e.requestContext && e.httpRoute:
+	case e.requestContext != canon.Node{} && e.httpRoute:
 		return "an HTTP request", "package httpkey"
+	case e.requestContext != canon.Node{} && isWebSocket(e.requestContext):
+		return "a WebSocket event", ""
 	case e.records != canon.Node{}:
 		return describeBatch(e.records)
 	}
@@ -83,11 +85,20 @@ func describeBatch(records canon.Node) (what, adapter string) {
 	return "", ""
 }
 
+func isWebSocket(requestContext canon.Node) bool {
+	for name := range requestContext.Members() {
+		if string(name.Text()) == "messageDirection" {
+			return true
+		}
+	}
+	return false
+}
+
 // envelope holds the members by which AWS's events are told apart.
 type envelope struct {
-	source                             string
-	records                            canon.Node
-	receipt, requestContext, httpRoute bool
+	source                  string
+	records, requestContext canon.Node
+	receipt, httpRoute      bool
 }
 
 func envelopeOf(n canon.Node) (e envelope) {
@@ -107,7 +118,9 @@ func envelopeOf(n canon.Node) (e envelope) {
 		case "receiptHandle":
 			e.receipt = true
 		case "requestContext":
-			e.requestContext = value.Kind() == canon.Object
+			if value.Kind() == canon.Object {
+				e.requestContext = value
+			}
 		case "httpMethod", "rawPath", "routeKey":
 			e.httpRoute = true
 		}

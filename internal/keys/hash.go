@@ -41,7 +41,7 @@ func (d *Deriver) DerivedKey(tenant, scope string, digest []byte) string {
 func (d *Deriver) tokenKey(tenant, token string) (string, error) {
 	switch valid := utf8.ValidString(token); {
 	case token == "":
-		return "", fault.NoKey("the key is an empty string")
+		return "", fault.NoKey("the key is an empty string; give one that identifies the call")
 	case !valid && d.dialect == canon.Normal:
 		return d.stored("", sha256.Sum256(join(nil, domainBytes, tenant, token))), nil
 	case !valid:

@@ -120,6 +120,8 @@ func (d *Deriver) TokenWithEvent(tenant, token string, event []byte) (Identity, 
 	return d.identity(key, fingerprint, err)
 }
 
+const missingRemedy = "send it in the input, or correct the path"
+
 var errEmptyInput = errors.New("the input is empty")
 
 func (d *Deriver) selectKey(tenant string, root canon.Node) (key string, err error) {
@@ -151,9 +153,9 @@ func (d *Deriver) selectFingerprint(root canon.Node) (fingerprint string, err er
 func (d *Deriver) keyError(err error, hint string) error {
 	switch {
 	case errors.Is(err, errEmptyInput):
-		return fault.NoKey("%w%s", err, hint)
+		return fault.NoKey("%w%s; send one that identifies the call", err, hint)
 	case isMissing(err):
-		return fault.NoKey("KeyPath %#q %w%s", d.keyPath, err, hint)
+		return fault.NoKey("KeyPath %#q %w%s; "+missingRemedy, d.keyPath, err, hint)
 	case d.keyPath == nil:
 		return fault.BadInput("the whole input cannot be the key: %w", err)
 	}
@@ -167,7 +169,7 @@ func (d *Deriver) identity(key, fingerprint string, err error) (Identity, error)
 	case err == nil:
 		return Identity{key, fingerprint}, nil
 	case isMissing(err):
-		return Identity{}, fault.BadInput("FingerprintPath %#q %w", d.fingerprintPath, err)
+		return Identity{}, fault.BadInput("FingerprintPath %#q %w; "+missingRemedy, d.fingerprintPath, err)
 	}
 	return Identity{}, fault.BadInput("FingerprintPath %#q: %w", d.fingerprintPath, err)
 }
@@ -178,7 +180,7 @@ func isMissing(err error) bool { return errors.As(err, new(query.MissingError)) 
 func ReadEvent(event []byte) (*canon.Document, error) {
 	doc, err := canon.Parse(canon.TrimBOM(event))
 	if err != nil {
-		return nil, fault.BadInput("cannot read the event: %w", err)
+		return nil, fault.BadInput("cannot read the event: %w; correct it at the sender, as a retry cannot help", err)
 	}
 	return doc, nil
 }

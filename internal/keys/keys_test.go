@@ -57,7 +57,7 @@ func TestBadRulesNameTheirField(t *testing.T) {
 
 func TestMissingKeyIsExplained(t *testing.T) {
 	for _, c := range []struct{ path, event, want string }{
-		{"orderId", `{"id":1}`, "KeyPath `orderId` selects nothing"},
+		{"orderId", `{"id":1}`, "KeyPath `orderId` selects nothing; send it in the input, or correct the path"},
 		{"k", `{"k":null}`, "nothing"},
 		{"k", `{"k":""}`, "nothing"},
 		{"k", `{"k":[ ]}`, "nothing"},
