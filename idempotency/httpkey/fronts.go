@@ -40,9 +40,12 @@ var restFront = front[events.APIGatewayProxyRequest, events.APIGatewayProxyRespo
 // Format 2.0 keeps cookies apart, and ignores multiValueHeaders.
 var httpAPIFront = front[events.APIGatewayV2HTTPRequest, events.APIGatewayV2HTTPResponse]{
 	request: func(e *events.APIGatewayV2HTTPRequest) eventRequest {
-		line := &e.RequestContext.HTTP
+		line, query := &e.RequestContext.HTTP, e.RawQueryString
+		if query == "" { // An event that was built by hand may have only the map.
+			query = joinQuery(e.QueryStringParameters, nil, url.QueryEscape)
+		}
 		return eventRequest{
-			method: line.Method, path: cmp.Or(e.RawPath, line.Path), query: e.RawQueryString,
+			method: line.Method, path: cmp.Or(e.RawPath, line.Path), query: query,
 			header: withCookies(e.Headers, e.Cookies), body: e.Body, base64: e.IsBase64Encoded, sourceIP: line.SourceIP,
 		}
 	},
@@ -61,7 +64,8 @@ var httpAPIFront = front[events.APIGatewayV2HTTPRequest, events.APIGatewayV2HTTP
 var functionURLFront = front[events.LambdaFunctionURLRequest, events.LambdaFunctionURLResponse]{
 	request: func(e *events.LambdaFunctionURLRequest) eventRequest {
 		return httpAPIFront.request(&events.APIGatewayV2HTTPRequest{
-			RawPath: e.RawPath, RawQueryString: e.RawQueryString, Cookies: e.Cookies, Headers: e.Headers, Body: e.Body, IsBase64Encoded: e.IsBase64Encoded,
+			RawPath: e.RawPath, RawQueryString: e.RawQueryString, QueryStringParameters: e.QueryStringParameters,
+			Cookies: e.Cookies, Headers: e.Headers, Body: e.Body, IsBase64Encoded: e.IsBase64Encoded,
 			RequestContext: events.APIGatewayV2HTTPRequestContext{HTTP: events.APIGatewayV2HTTPRequestContextHTTPDescription(e.RequestContext.HTTP)},
 		})
 	},

@@ -103,8 +103,9 @@ func (g *guard) admit(r *http.Request) (key clientKey, protected bool) {
 }
 
 // answer returns what to send: the very response that the handler returned, a
-// replay or a problem. It returns an error only if a handler did.
-func (g *guard) answer(r *http.Request, key clientKey, h handler) (*httpresponse.Response, error) {
+// replay or a problem. It returns an error only if a handler did, now or as a
+// stored Final error.
+func (g *guard) answer(r *http.Request, key clientKey, h handler) (_ *httpresponse.Response, storedKey string, _ error) {
 	// A client that hangs up cancels nothing, but the server's deadline holds.
 	ctx := context.WithoutCancel(r.Context())
 	if deadline, ok := r.Context().Deadline(); ok {
@@ -125,19 +126,19 @@ func (g *guard) answer(r *http.Request, key clientKey, h handler) (*httpresponse
 	stored, replayed, err := g.entry.Enter(ctx, call)
 	switch {
 	case err == nil && replayed:
-		return g.replay(stored, r.Header), nil
+		return g.replay(stored, r.Header), call.Key, nil
 	case err == nil:
-		return e.response, nil
+		return e.response, call.Key, nil
 	}
 	_, released := errors.AsType[releaseError](err)
 	_, final := errors.AsType[*idempotency.FinalError](err)
 	switch {
 	case e.err != nil, final && e.refusal == nil:
-		return nil, err
+		return nil, call.Key, err
 	case released:
-		return e.response, nil
+		return e.response, call.Key, nil
 	}
-	return g.refuse(ctx, call.Key, problemFor(err)), nil
+	return g.refuse(ctx, call.Key, problemFor(err)), call.Key, nil
 }
 
 // input is asked for despite a refusal where the environment has switched
@@ -152,6 +153,7 @@ func (e *exchange) input() (*exchange, error) {
 // run is the wrapped function.
 func (g *guard) run(ctx context.Context, e *exchange) (*httpresponse.Response, error) {
 	writes := deferWrites(ctx, g.Store)
+	defer writes.close()
 	e.request = *e.request.WithContext(writes)
 	e.body.rewind(&e.request)
 

@@ -62,9 +62,11 @@ func (g *guard) identify(e *exchange, key clientKey) (none keys.Identity, err er
 		return none, unknownCaller(err)
 	case key.refusal != nil:
 		return none, key.refusal
-	case key.text == "" && (g.Mode != Hybrid || mayBeDrained(r, sent)):
+	case key.text == "" && g.Mode != Hybrid:
 		return none, keyMissing(fmt.Sprintf("Send the header %s with a new value, such as a UUID, and repeat it on each retry.", g.Headers[0]),
 			fault.NoKey("the request has no %s header", g.Headers[0]))
+	case mayBeDrained(r, sent):
+		return none, lengthRequired()
 	}
 	body, err := decodeContent(r.Header, sent, limit)
 	if err != nil {
@@ -88,7 +90,7 @@ func (g *guard) identify(e *exchange, key clientKey) (none keys.Identity, err er
 }
 
 // mayBeDrained reports a body that has a type, no stated length and no bytes. If
-// other middleware has read it, all such requests would derive one key.
+// other middleware has read it, all such requests would look the same.
 func mayBeDrained(r *http.Request, body []byte) bool {
 	return len(body) == 0 && r.ContentLength < 0 && r.Header.Get("Content-Type") != ""
 }

@@ -142,3 +142,18 @@ func TestATypedResponseKeepsItsForm(t *testing.T) {
 	event.Body = "not base64"
 	assert.Contains(t, call(event).Body, "body_unreadable")
 }
+
+func TestAQueryThatIsOnlyInTheMapIsCompared(t *testing.T) {
+	for _, g := range []gateway{httpAPI, functionURL} {
+		h, err := g.typed(g, withDefaults(httpkey.Config{}), new(orders).create)
+		require.NoError(t, err)
+		status := func(target string) int {
+			event := convert[map[string]any](json.RawMessage(g.event(t, request{key: "k", target: target})))
+			delete(event, "rawQueryString")
+			result, err := h.Invoke(t.Context(), convert[json.RawMessage](event))
+			require.NoError(t, err)
+			return convert[wire](json.RawMessage(result)).StatusCode
+		}
+		assert.Equal(t, []int{201, 201, 422}, []int{status("/pay?n=1"), status("/pay?n=1"), status("/pay?n=2")}, g.name)
+	}
+}

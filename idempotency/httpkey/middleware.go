@@ -2,6 +2,7 @@ package httpkey
 
 import (
 	"net/http"
+	"reflect"
 	"time"
 )
 
@@ -22,19 +23,31 @@ func Middleware(config Config) (func(http.Handler) http.Handler, error) {
 
 func (g *guard) serveHTTP(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	key, protected := g.admit(r)
-	if !protected {
+	if !protected || onlyRedirects(next, r) {
 		next.ServeHTTP(w, r)
 		return
 	}
-	response, err := g.answer(r, key, &heldWriter{next: next, client: w, recorder: recorder{outer: w.Header(), limit: g.MaxResponseBytes}})
+	response, storedKey, err := g.answer(r, key, &heldWriter{next: next, client: w, recorder: recorder{outer: w.Header(), limit: g.MaxResponseBytes}})
 	if err != nil {
-		response = g.refuse(r.Context(), "", problemFor(err)) // A typed handler of the same Name stored a Final error.
+		response = g.refuse(r.Context(), storedKey, problemFor(err)) // A typed handler of the same Name stored a Final error.
 	}
 	response.Apply(w.Header())
 	w.WriteHeader(response.Status)
 	if len(response.Body) > 0 {
 		_, _ = w.Write(response.Body) // A client that has gone gets it on its retry.
 	}
+}
+
+var redirectHandler = reflect.TypeOf(http.RedirectHandler("/", http.StatusTemporaryRedirect))
+
+// onlyRedirects reports a request that a ServeMux sends on without running a
+// handler, as it does for "//orders". Its key must stay free for the next path.
+func onlyRedirects(h http.Handler, r *http.Request) bool {
+	if mux, ok := h.(*http.ServeMux); ok {
+		route, _ := mux.Handler(r)
+		return onlyRedirects(route, r)
+	}
+	return reflect.TypeOf(h) == redirectHandler
 }
 
 // heldWriter is what a protected http.Handler writes to.

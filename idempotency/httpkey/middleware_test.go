@@ -20,6 +20,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/aws/aws-lambda-go/events"
+	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -94,6 +96,68 @@ func TestOuterMiddlewareSetsItsOwnHeadersOnAReplay(t *testing.T) {
 		"X-Request-Id": {"2"}, "Link": {"2", "<inner>"}, "Vary": {"Origin", "Accept"}, "Cache-Control": {"private"}, "Content-Length": {"6"},
 		"Idempotent-Replayed": {"true"},
 	}, send(request{key: "k"}).header)
+}
+
+func TestAServeMuxRedirectLeavesTheKeyFree(t *testing.T) {
+	var shop orders
+	mux, inner := http.NewServeMux(), http.NewServeMux()
+	mux.Handle("POST /orders/", app(shop.create))
+	mux.Handle("POST /old", http.RedirectHandler("/orders/", http.StatusPermanentRedirect))
+	mux.Handle("/v2/", inner)
+	inner.Handle("POST /v2/orders/", app(shop.create))
+	origin := startServer(t, protect(t, httpkey.Config{}, mux))
+	follow := func(path string) response {
+		got, err := http.DefaultClient.Do(request{key: path, target: path, body: "{}"}.build(origin))
+		require.NoError(t, err)
+		defer got.Body.Close()
+		got.Header.Del("Date")
+		return received(t, got)
+	}
+
+	for _, path := range []string{"/orders", "//orders/", "/old", "/v2/orders"} {
+		first := follow(path)
+		assert.Equal(t, http.StatusCreated, first.status, path)
+		assertReplay(t, first, follow(path))
+	}
+	assert.Equal(t, 4, shop.count())
+}
+
+func TestAHandlerLeftRunningByATimeoutCannotCommit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, downstream := idempotencytest.NewStore(), make(chan string, 2)
+		h := protect(t, httpkey.Config{Store: store}, http.TimeoutHandler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			attempt := idempotency.AttemptFrom(r.Context())
+			downstream <- attempt.DownstreamKey("charge")
+			if !attempt.Uncertain {
+				time.Sleep(time.Minute)
+			}
+			assert.Equal(t, attempt.Uncertain, idempotency.Attach(r.Context(), attempt.Number) == nil)
+		}), time.Second, ""))
+
+		assert.Equal(t, http.StatusServiceUnavailable, serve(h, request{key: "k"}.build("")).status)
+		assert.Equal(t, http.StatusOK, serve(h, request{key: "k"}.build("")).status)
+		time.Sleep(time.Hour)
+
+		first, second := <-downstream, <-downstream
+		assert.Equal(t, first, second)
+		assert.Equal(t, []int{2}, idempotencytest.Committed[int](store))
+	})
+}
+
+func TestATypedHandlersFinalErrorIsLoggedWithItsKey(t *testing.T) {
+	var log bytes.Buffer
+	var storedKey string
+	config := withDefaults(httpkey.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	decline, err := httpkey.RESTAPI(func(ctx context.Context, _ events.APIGatewayProxyRequest) (none events.APIGatewayProxyResponse, _ error) {
+		storedKey = idempotency.AttemptFrom(ctx).Key
+		return none, idempotency.Final(errors.New("declined"))
+	}, config)
+	require.NoError(t, err)
+	_, err = lambda.NewHandler(decline).Invoke(t.Context(), restAPI.event(t, request{key: "k"}))
+	require.EqualError(t, err, "declined")
+
+	assertProblem(t, serve(protect(t, config, app(new(orders).create)), request{key: "k"}.build("")), 500, "internal")
+	assert.Contains(t, log.String(), "key="+storedKey)
 }
 
 func TestAClientThatHangsUpCancelsNothing(t *testing.T) {
@@ -270,7 +334,9 @@ func TestABodyThatOthersHaveReadIsStillComparedOrRefused(t *testing.T) {
 	}
 	assertProblem(t, after(drain, request{body: "{}"}), 500, "internal")
 	assertProblem(t, after(drainAndClose, request{body: "{}"}), 500, "internal")
-	assertProblem(t, after(drainChunks, request{body: "{}"}), 400, "key_missing")
+	assertProblem(t, after(drainChunks, request{body: "{}"}), 411, "length_required")
+	assertProblem(t, after(drainChunks, request{key: "k", body: "{}"}), 411, "length_required")
+	assert.Equal(t, http.StatusOK, after(drain, request{key: "k"}).status)
 	assert.Contains(t, log.String(), "other middleware has read the body")
 }
 

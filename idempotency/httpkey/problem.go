@@ -61,6 +61,12 @@ func bodyTooLarge(limit int64) *problem {
 	return p
 }
 
+func lengthRequired() *problem {
+	return &problem{status: http.StatusLengthRequired, code: "length_required", logged: true,
+		cause:  fault.BadInput("a body of no stated length is empty: the client sent none, or %w", errBodyTaken),
+		detail: "The body has a type but no content. Send Content-Length, which is 0 for an empty body."}
+}
+
 func unknownCaller(cause error) *problem {
 	// The error of the user's own Scope may quote a credential.
 	_, ready := errors.AsType[scopeError](cause)

@@ -68,7 +68,7 @@ func (f front[E, R]) protect(fn Handler[E, R], config Config) (Handler[E, R], er
 		if !protected {
 			return fn(ctx, event)
 		}
-		switch response, err := g.answer(r, key, call); {
+		switch response, _, err := g.answer(r, key, call); {
 		case err != nil:
 			return none, err
 		case response == call.response:

@@ -59,11 +59,16 @@ func (d *deferredWrites) Attach(writes []persistence.Write, evenIfFinal bool) er
 	return nil
 }
 
-// attach hands the protocol the writes that go with the handler's outcome.
-func (d *deferredWrites) attach(succeeded bool) error {
+// close refuses later writes, which nothing would commit.
+func (d *deferredWrites) close() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.returned = true
+}
+
+// attach hands the protocol the writes that go with the handler's outcome.
+func (d *deferredWrites) attach(succeeded bool) error {
+	d.close()
 	writes := d.onFailure
 	if succeeded {
 		writes = d.all
