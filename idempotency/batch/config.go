@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -38,6 +39,10 @@ func (c Config) resolve(from source, hasKeyHook bool) (Config, error) {
 			return c, errors.New("Config.KeyPath: required with a Powertools Format, where the defaults differ; " +
 				`copy the Powertools function's expression, or use "@" for a whole stream record`)
 		}
+		c.KeyPath = from.keyPath
+	}
+	// A whole SQS record differs on each delivery; its ID stands for it.
+	if strings.TrimSpace(c.KeyPath) == "@" && !from.stream && c.Format == persistence.Native {
 		c.KeyPath = from.keyPath
 	}
 	c.Concurrency = cmp.Or(c.Concurrency, 1)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/aws/aws-lambda-go/events"
 
@@ -94,7 +95,8 @@ func (h *Handler) Invoke(ctx context.Context, event []byte) ([]byte, error) {
 			failed = append(failed, &messages[i])
 		}
 	}
-	if len(failed) > 0 && !h.config.ReportBatchItemFailures {
+	unnamed := h.source.stream && slices.ContainsFunc(failed, func(m *message) bool { return m.sequence == "" })
+	if unnamed || len(failed) > 0 && !h.config.ReportBatchItemFailures {
 		return nil, newFailedError(failed, len(messages))
 	}
 	return partialResponse(failed)

@@ -25,6 +25,7 @@ type source struct {
 	name    string // as in a record's eventSource
 	keyPath string // the identity of a delivery
 	ttl     time.Duration
+	stream  bool // it is told of a failure by sequence number
 	label   func(record canon.Node) (label, error)
 }
 
@@ -43,9 +44,9 @@ func sourceOf[R Record]() source {
 	case *events.SQSMessage:
 		return source{name: "aws:sqs", keyPath: keys.SQSDelivery, ttl: sqsRetention, label: labelSQS}
 	case *events.KinesisEventRecord:
-		return source{name: "aws:kinesis", keyPath: keys.KinesisDelivery, label: labelKinesis}
+		return source{name: "aws:kinesis", keyPath: keys.KinesisDelivery, stream: true, label: labelKinesis}
 	default:
-		return source{name: "aws:dynamodb", keyPath: keys.DynamoDBDelivery, label: labelDynamoDB}
+		return source{name: "aws:dynamodb", keyPath: keys.DynamoDBDelivery, stream: true, label: labelDynamoDB}
 	}
 }
 
@@ -79,14 +80,15 @@ func labelDynamoDB(record canon.Node) (label, error) {
 }
 
 func labelStream(record canon.Node, sequence, partition string) (label, error) {
-	if sequence == "" || strings.Trim(sequence, "0123456789") != "" {
-		return label{}, errors.New("has no sequence number, as a string of digits")
+	l := label{id: cmp.Or(text(record, "eventID"), sequence), sequence: sequence, ordered: true, group: partition}
+	if l.id == "" {
+		return l, errors.New("has no eventID and no sequence number")
 	}
-	return label{id: cmp.Or(text(record, "eventID"), sequence), sequence: sequence, ordered: true, group: partition}, nil
+	return l, nil
 }
 
 // split finds the messages of an event. Their raw bytes are the event's own.
-// A record that could not be reported as failed makes the whole event an error.
+// A record that has no ID makes the whole event an error.
 func (s source) split(event []byte) ([]message, error) {
 	doc, err := canon.Parse(event)
 	if err != nil {
@@ -94,7 +96,9 @@ func (s source) split(event []byte) ([]message, error) {
 	}
 	defer doc.Release()
 	records := member(doc.Root(), "Records")
-	if !is(records, canon.Array) {
+	if is(records, canon.Null) { // as encoding/json writes an empty batch
+		return nil, nil
+	} else if !is(records, canon.Array) {
 		return nil, errors.New("it has no list of Records")
 	}
 

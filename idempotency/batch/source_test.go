@@ -126,12 +126,11 @@ func TestAnItemsChangesKeepTheirOrderHoweverItsKeysAreWritten(t *testing.T) {
 func TestAnEventThatIsNoBatchFromTheSourceIsRefusedWhole(t *testing.T) {
 	queue, seen := recording(t, batch.SQS, nil)
 	for payload, why := range map[string]string{
-		``:                  "not valid JSON",
-		`{"Records": [`:     "not valid JSON",
-		`null`:              "no list of Records",
-		`{"orderId": 1}`:    "no list of Records",
-		`{"Records": null}`: "no list of Records",
-		`[{"body": "x"}]`:   "no list of Records",
+		``:                "not valid JSON",
+		`{"Records": [`:   "not valid JSON",
+		`null`:            "no list of Records",
+		`{"orderId": 1}`:  "no list of Records",
+		`[{"body": "x"}]`: "no list of Records",
 		`{"Records": [{"messageId": "a"}, null]}`:               "record 1 has no messageId",
 		`{"Records": [{"messageId": 1}]}`:                       "record 0 has no messageId",
 		`{"Records": [` + strings.Repeat("0,", 100_000) + `0]}`: "the limit is 100000",
@@ -146,9 +145,33 @@ func TestAnEventThatIsNoBatchFromTheSourceIsRefusedWhole(t *testing.T) {
 	assert.Empty(t, *seen)
 
 	stream, _ := recording(t, batch.Kinesis, nil)
-	for _, sequence := range []string{"", "1e3"} {
-		_, err := stream.Invoke(t.Context(), event(shardRecord("p", sequence)))
-		assert.ErrorContains(t, err, "record 0 has no sequence number")
-	}
+	_, err := stream.Invoke(t.Context(), event(events.KinesisEventRecord{}))
+	assert.ErrorContains(t, err, "record 0 has no eventID and no sequence number")
+	assert.Empty(t, failuresOf(t.Context(), t, queue, event[events.SQSMessage]()))
 	assert.Empty(t, failuresOf(t.Context(), t, stream, []byte(`{"records": []}`)))
+}
+
+func TestAStreamRecordNeedsASequenceNumberOnlyToBeReported(t *testing.T) {
+	handler, seen := recording(t, batch.DynamoDB, func(r events.DynamoDBEventRecord) bool { return r.EventID != "good" })
+	good, bad := events.DynamoDBEventRecord{EventID: "good"}, events.DynamoDBEventRecord{EventID: "bad"}
+	numbered := events.DynamoDBEventRecord{EventID: "numbered", Change: events.DynamoDBStreamRecord{SequenceNumber: "seq-1"}}
+
+	assert.Equal(t, []string{"seq-1"}, failuresOf(t.Context(), t, handler, event(good, numbered)))
+	answer, err := handler.Invoke(t.Context(), event(good, bad, numbered))
+
+	assert.Nil(t, answer)
+	assert.ErrorIs(t, err, errBoom)
+	assert.Len(t, *seen, 3, "good replays, and the last follows bad")
+}
+
+func TestAWholeSQSRecordAsTheKeyRunsOnce(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		r.config.KeyPath = "@"
+		again := plain("a")
+		again.ReceiptHandle = "second"
+
+		assert.Empty(t, r.deliver(plain("a")))
+		assert.Empty(t, r.deliver(again, plain("b")))
+		assert.Equal(t, []string{"a", "b"}, r.runs)
+	})
 }
