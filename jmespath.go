@@ -71,7 +71,7 @@ func Search(expression string, data []byte) (Result, error) {
 // nothing matches. Numbers keep every digit. The result shares no memory with
 // data, and errors do not quote it.
 func (e *Expression) Search(data []byte) (Result, error) {
-	doc, err := canon.Parse(data)
+	doc, err := canon.Parse(canon.TrimBOM(data))
 	if err != nil {
 		return nil, fmt.Errorf("jmespath: cannot read the data: %w", err)
 	}

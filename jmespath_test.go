@@ -145,3 +145,9 @@ func TestResultSurvivesJSON(t *testing.T) {
 	require.NoError(t, json.Unmarshal(data, &got))
 	assert.Equal(t, want, got)
 }
+
+func TestSearchSkipsAByteOrderMarkAsKeysDo(t *testing.T) {
+	result, err := lambdaonce.Search("id", []byte("\ufeff{\"id\":1}\r\n"))
+	require.NoError(t, err)
+	assert.Equal(t, "1", result.String())
+}

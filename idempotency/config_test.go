@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-lambda-go/events"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -57,6 +58,8 @@ func TestTypesThatJSONCannotCarryAreRefused(t *testing.T) {
 	require.ErrorContains(t, wrapErr("id", idempotency.Hooks[order, chan int]{}), "Hooks.Codec")
 	require.ErrorContains(t, wrapErr("id", idempotency.Hooks[order, io.Reader]{}), "Hooks.Codec")
 	require.ErrorContains(t, wrapErr("id", idempotency.Hooks[order, sealed]{}), "Hooks.Codec")
+	require.ErrorContains(t, wrapErr("id", idempotency.Hooks[order, *events.LambdaFunctionURLStreamingResponse]{}), "stream")
+	require.ErrorContains(t, wrapErr("id", idempotency.Hooks[order, events.APIGatewayProxyStreamingResponse]{}), "stream")
 	require.ErrorContains(t, wrapErr("", idempotency.Hooks[sealed, string]{}), "KeyPath")
 
 	key := func(context.Context, sealed) (string, error) { return "k", nil }

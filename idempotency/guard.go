@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"reflect"
 
 	"github.com/lambdaonce/lambdaonce/internal/keys"
@@ -42,12 +43,21 @@ func newGuard[In, Out any](
 	case hooks.Codec != nil && config.Format != persistence.Native:
 		return nil, errors.New("Hooks.Codec: Powertools reads only JSON; give the result a MarshalJSON method instead")
 	case hooks.Codec == nil:
-		if err := keys.CheckType(reflect.TypeFor[Out]()); err != nil {
+		if err := checkResult(reflect.TypeFor[Out]()); err != nil {
 			return nil, fmt.Errorf("the result cannot be stored without a Hooks.Codec: %w", err)
 		}
 	}
 	g.protocol, err = newProtocol(config)
 	return g, err
+}
+
+// checkResult returns why JSON cannot carry a result. Lambda's streaming responses
+// have a marshaler, which always fails.
+func checkResult(t reflect.Type) error {
+	if reader := reflect.TypeFor[io.Reader](); t.Implements(reader) || reflect.PointerTo(t).Implements(reader) {
+		return fmt.Errorf("%v is a stream, which can be read only once; return its content", t)
+	}
+	return keys.CheckType(t)
 }
 
 // Enter implements port.Entry.
