@@ -37,7 +37,7 @@ func (f *finder) messageKeys() ([]target, error) {
 	if f.rules.KeyPath == "" && formats[f.format] != persistence.Native {
 		return nil, exitUsage.errorf("--batch needs --key-path in a Powertools format")
 	}
-	f.rules.KeyPath = cmp.Or(f.rules.KeyPath, deliveryPath)
+	f.rules.KeyPath = keys.BatchKeyPath(keys.Rules{KeyPath: f.rules.KeyPath, Format: formats[f.format]}, deliveryPath)
 	deriver, err := f.deriver()
 	if err != nil {
 		return nil, err

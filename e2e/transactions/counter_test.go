@@ -61,8 +61,10 @@ func TestFiftyDuplicatesWithLapsingLeasesAddOne(t *testing.T) {
 
 			senders.Go(func() {
 				var err error
+				pause := lease
 				for answers[i], err = add.Call(ctx, "like_1"); err != nil && ctx.Err() == nil; answers[i], err = add.Call(ctx, "like_1") {
-					time.Sleep(lease/2 + rand.N(lease))
+					time.Sleep(pause/2 + rand.N(pause))
+					pause = min(pause*3/2, 15*time.Second) // A slow emulator must be able to catch up.
 				}
 				assert.NoError(t, err)
 			})

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -34,16 +34,12 @@ func (c Config) resolve(from source, hasKeyHook bool) (Config, error) {
 	if c.Concurrency < 0 {
 		return c, fmt.Errorf("Config.Concurrency: %d is negative", c.Concurrency)
 	}
-	if c.KeyPath == "" && !hasKeyHook {
-		if c.Format != persistence.Native {
+	if !hasKeyHook {
+		if c.KeyPath == "" && c.Format != persistence.Native {
 			return c, errors.New("Config.KeyPath: required with a Powertools Format, where the defaults differ; " +
 				`copy the Powertools function's expression, or use "@" for a whole stream record`)
 		}
-		c.KeyPath = from.keyPath
-	}
-	// A whole SQS record differs on each delivery; its ID stands for it.
-	if strings.TrimSpace(c.KeyPath) == "@" && !from.stream && c.Format == persistence.Native {
-		c.KeyPath = from.keyPath
+		c.KeyPath = keys.BatchKeyPath(keys.Rules{KeyPath: c.KeyPath, Format: c.Format}, from.keyPath)
 	}
 	c.Concurrency = cmp.Or(c.Concurrency, 1)
 	c.TTL = cmp.Or(c.TTL, from.ttl)

@@ -4,17 +4,29 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 // The paths that identify one record of a batch across its deliveries.
 const (
 	SQSDelivery = "messageId"
 	// An eventID is a shard and a sequence number, which another stream can have too.
-	KinesisDelivery  = "[eventSourceARN, eventID]"
+	KinesisDelivery  = "[eventSourceARN || 'none', eventID]"
 	DynamoDBDelivery = "eventID"
 )
+
+// BatchKeyPath returns the path that serves a batch whose source has the given
+// delivery path. A whole SQS record differs each time, so its ID stands for it.
+func BatchKeyPath(rules Rules, delivery string) string {
+	whole := strings.TrimSpace(rules.KeyPath) == "@" && delivery == SQSDelivery && rules.Format == persistence.Native
+	if whole || rules.KeyPath == "" {
+		return delivery
+	}
+	return rules.KeyPath
+}
 
 // checkStable refuses an event that differs from one delivery to the next, so
 // that its hash would never be seen twice. The remedy names a Config field.
@@ -54,7 +66,7 @@ func describeDelivery(n canon.Node) (what, adapter string) {
 		return describeBatch(n)
 	}
 	switch e := envelopeOf(n); {
-	case e.source == "aws:sqs" && e.receipt:
+	case e.isSQSMessage():
 		return "an SQS message", "batch.SQS"
 	case e.source == "aws:kafka", e.source == "SelfManagedKafka", e.source == "aws:mq", e.source == "aws:amq", e.source == "aws:rmq", e.source == "aws:docdb":
 		return "a batch from " + e.source, ""
@@ -72,12 +84,12 @@ func describeDelivery(n canon.Node) (what, adapter string) {
 // a retry groups them differently.
 func describeBatch(records canon.Node) (what, adapter string) {
 	for record := range records.Elements() {
-		switch envelopeOf(record).source {
-		case "aws:sqs":
+		switch e := envelopeOf(record); {
+		case e.source == "aws:sqs", e.isSQSMessage():
 			return "an SQS batch", "batch.SQS"
-		case "aws:kinesis":
+		case e.source == "aws:kinesis":
 			return "a Kinesis batch", "batch.Kinesis"
-		case "aws:dynamodb":
+		case e.source == "aws:dynamodb":
 			return "a DynamoDB Streams batch", "batch.DynamoDB"
 		}
 		break
@@ -96,10 +108,13 @@ func isWebSocket(requestContext canon.Node) bool {
 
 // envelope holds the members by which AWS's events are told apart.
 type envelope struct {
-	source                  string
-	records, requestContext canon.Node
-	receipt, httpRoute      bool
+	source                        string
+	records, requestContext       canon.Node
+	receipt, messageID, httpRoute bool
 }
+
+// isSQSMessage also knows one without its source, as a test or a poller builds it.
+func (e envelope) isSQSMessage() bool { return e.receipt && (e.source == "aws:sqs" || e.messageID) }
 
 func envelopeOf(n canon.Node) (e envelope) {
 	if n.Kind() != canon.Object {
@@ -117,6 +132,8 @@ func envelopeOf(n canon.Node) (e envelope) {
 			}
 		case "receiptHandle":
 			e.receipt = true
+		case "messageId":
+			e.messageID = true
 		case "requestContext":
 			if value.Kind() == canon.Object {
 				e.requestContext = value

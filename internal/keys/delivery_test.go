@@ -58,3 +58,16 @@ func TestMessageThatDiffersOnEachDeliveryIsNoFingerprint(t *testing.T) {
 	_, err := deriver(t, keys.Rules{FingerprintPath: "body"}).FromToken("", "m", message)
 	assert.NoError(t, err)
 }
+
+func TestAnSQSMessageIsKnownWithoutItsSource(t *testing.T) {
+	const message = `{"messageId":"m","receiptHandle":"r","body":"b"}`
+	for _, event := range []string{message, `{"Records":[` + message + `]}`} {
+		_, err := deriver(t, keys.Rules{}).FromEvent("", []byte(event))
+		assert.ErrorContains(t, err, "use batch.SQS", event)
+	}
+}
+
+func TestAKinesisRecordNeedsNoARNAndKeepsItsKeyWithOne(t *testing.T) {
+	assert.Equal(t, keyOf(t, "", `["none","e"]`), keyOf(t, keys.KinesisDelivery, `{"eventSourceARN":"","eventID":"e"}`))
+	assert.Equal(t, keyOf(t, "", `["arn","e"]`), keyOf(t, keys.KinesisDelivery, `{"eventSourceARN":"arn","eventID":"e"}`))
+}
