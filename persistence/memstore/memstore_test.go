@@ -31,9 +31,9 @@ func Example() {
 
 func TestContract(t *testing.T) { storetest.Run(t, memstore.New()) }
 
-func claim(t testing.TB, store *memstore.Store, key string, ttl time.Duration) persistence.Record {
+func claim(t *testing.T, store *memstore.Store, key string) persistence.Record {
 	now := time.Now()
-	record := persistence.Record{Key: key, Expires: now.Add(ttl)}
+	record := persistence.Record{Key: key, Expires: now.Add(time.Minute)}
 	if err := store.Put(t.Context(), record, persistence.Condition{Now: now}); err != nil {
 		t.Fatal(err)
 	}
@@ -44,14 +44,14 @@ func TestOnlyExpiredRecordsAreDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := memstore.New()
 		for key, expires := range map[string]time.Time{"extended": time.Now().Add(time.Hour), "held": {}, "shortened": time.Now().Add(time.Second)} {
-			old := claim(t, store, key, time.Minute)
+			old := claim(t, store, key)
 			require.NoError(t, store.Put(t.Context(), persistence.Record{Key: key, Expires: expires}, persistence.Condition{Seen: &old}))
 		}
 		for i := range 5000 {
-			claim(t, store, strconv.Itoa(i), time.Minute)
+			claim(t, store, strconv.Itoa(i))
 		}
 		time.Sleep(time.Minute)
-		claim(t, store, "new", time.Minute)
+		claim(t, store, "new")
 
 		for key, kept := range map[string]bool{"extended": true, "held": true, "new": true, "shortened": false, "0": false, "4999": false} {
 			got, err := store.Get(t.Context(), key)
@@ -72,12 +72,12 @@ func TestMemoryReturnsAfterABurstOfKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, before := memstore.New(), heapBytes()
 		for i := range 200_000 {
-			claim(t, store, strconv.Itoa(i), time.Minute)
+			claim(t, store, strconv.Itoa(i))
 		}
 		assert.Greater(t, heapBytes()-before, int64(20<<20))
 
 		time.Sleep(time.Minute)
-		claim(t, store, "new", time.Minute)
+		claim(t, store, "new")
 		assert.Less(t, heapBytes()-before, int64(512<<10))
 		runtime.KeepAlive(store)
 	})
