@@ -26,6 +26,7 @@ type progress struct {
 	saving      sync.WaitGroup
 	writes      []persistence.Write
 	finalWrites []persistence.Write // those of writes that a Final error keeps
+	asFinal     bool                // the result counts as one
 	lastState   change
 	reserved    bool
 	withheld    error
@@ -70,6 +71,14 @@ func (p *progress) Attach(writes []persistence.Write, evenIfFinal bool) error {
 		p.finalWrites = append(p.finalWrites, writes...)
 	}
 	return nil
+}
+
+func (p *progress) CountAsFinal() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.closed {
+		p.asFinal = true
+	}
 }
 
 func (p *progress) Saved(ctx context.Context) (state []byte, err error) {
@@ -204,7 +213,7 @@ func (p *progress) close() {
 }
 
 func (p *progress) writesFor(kind result.Kind) []persistence.Write {
-	if kind == result.Failed {
+	if kind == result.Failed || p.asFinal {
 		return p.finalWrites
 	}
 	return p.writes

@@ -152,15 +152,13 @@ func (e *exchange) input() (*exchange, error) {
 
 // run is the wrapped function.
 func (g *guard) run(ctx context.Context, e *exchange) (*httpresponse.Response, error) {
-	writes := deferWrites(ctx, g.Store)
-	defer writes.close()
-	e.request = *e.request.WithContext(writes)
+	e.request = *e.request.WithContext(ctx)
 	e.body.rewind(&e.request)
 
 	answered, err := e.handler.handle(&e.request)
 	if err != nil {
 		e.err = err
-		return nil, cmp.Or(writes.attach(false), err)
+		return nil, err
 	}
 	e.response = answered.Response
 	status := answered.Status
@@ -177,8 +175,9 @@ func (g *guard) run(ctx context.Context, e *exchange) (*httpresponse.Response, e
 	if status >= http.StatusMultipleChoices && !g.Keep(status) {
 		return nil, releaseError{status}
 	}
-	if err := writes.attach(status < http.StatusBadRequest); err != nil {
-		return nil, internalProblem(err)
+	// A stored 4xx is a result to the protocol, but to the handler it is a Final error.
+	if progress, protected := port.ProgressFrom(ctx); protected && status >= http.StatusBadRequest {
+		progress.CountAsFinal()
 	}
 	return storable(e.response, e.request.Header), nil
 }

@@ -32,6 +32,9 @@ type Progress interface {
 	// Attach adds writes to commit with the outcome. A Final error drops them
 	// unless evenIfFinal is set; any other error always does.
 	Attach(writes []persistence.Write, evenIfFinal bool) error
+
+	// CountAsFinal has the result commit only the writes that a Final error would.
+	CountAsFinal()
 }
 
 // ProgressKey is the context key of the running attempt's Progress.
