@@ -7,6 +7,7 @@ import (
 	"io"
 	"reflect"
 
+	"github.com/lambdaonce/lambdaonce/internal/govalue"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/internal/port"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -34,7 +35,7 @@ func newGuard[In, Out any](
 	if err != nil {
 		return nil, fmt.Errorf("Config.%w", err)
 	}
-	g := &guard[In, Out]{fn: fn, hooks: hooks, keys: deriver, unhashable: keys.CheckType(reflect.TypeFor[In]())}
+	g := &guard[In, Out]{fn: fn, hooks: hooks, keys: deriver, unhashable: govalue.CheckType(reflect.TypeFor[In]())}
 	switch {
 	case hooks.Key != nil && config.KeyPath != "":
 		return nil, errors.New("Hooks.Key: set either it or Config.KeyPath")
@@ -57,7 +58,7 @@ func checkResult(t reflect.Type) error {
 	if reader := reflect.TypeFor[io.Reader](); t.Implements(reader) || reflect.PointerTo(t).Implements(reader) {
 		return fmt.Errorf("%v is a stream, which can be read only once; return its content", t)
 	}
-	return keys.CheckType(t)
+	return govalue.CheckType(t)
 }
 
 // Enter implements port.Entry.

@@ -3,12 +3,10 @@ package main
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"net/url"
 	"os"
 	"time"
 
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/smithy-go/logging"
@@ -54,8 +52,7 @@ func (t *table) connect(ctx context.Context) (*dynamodb.Client, error) {
 	if t.name == "" {
 		t.name = os.Getenv("IDEMPOTENCY_TABLE")
 	}
-	transport := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = readsAtOnce })
-	cfg, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(transport),
+	cfg, err := config.LoadDefaultConfig(ctx,
 		config.WithRegion(t.region), config.WithSharedConfigProfile(t.profile), config.WithLogger(logging.Nop{}))
 	switch {
 	case t.name == "":

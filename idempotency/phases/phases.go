@@ -19,7 +19,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/internal/govalue"
 )
 
 // Prepare turns the input into the request to be sent. Its writes commit with
@@ -101,10 +101,10 @@ func (f *function[In, Request, Answer, Out, W]) check() error {
 	case strings.TrimSpace(f.Name) == "" || !utf8.ValidString(f.Name):
 		return errors.New("Config.Name: required, as UTF-8 text")
 	}
-	if err := keys.CheckType(reflect.TypeFor[Request]()); err != nil {
+	if err := govalue.CheckType(reflect.TypeFor[Request]()); err != nil {
 		return fmt.Errorf("the request cannot be saved: %w", err)
 	}
-	if err := keys.CheckType(reflect.TypeFor[Answer]()); err != nil {
+	if err := govalue.CheckType(reflect.TypeFor[Answer]()); err != nil {
 		return fmt.Errorf("the answer cannot be saved: %w", err)
 	}
 	return nil

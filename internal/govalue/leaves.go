@@ -90,7 +90,7 @@ func (numbers Numbers) untyped(n canon.Node) (any, error) {
 
 func encodesAs(float float64, literal []byte) bool {
 	// From 2^53 on, an integer's digits may read the same and mean a neighbour.
-	if isInteger := !bytes.ContainsAny(literal, ".eE"); isInteger {
+	if canon.IsInteger(literal) {
 		return -canon.MaxExact < float && float < canon.MaxExact
 	}
 	text, err := json.Marshal(float)

@@ -172,9 +172,7 @@ func (m *machine) element(index int) func(any) (any, error) {
 			}
 		} else if array, ok := nodeOf(value, canon.Array); ok {
 			if i < 0 {
-				for range array.Elements() {
-					i++
-				}
+				i += array.Len()
 			}
 			for element := range array.Elements() {
 				if i == 0 {
