@@ -11,16 +11,7 @@ import (
 )
 
 // Identify implements port.Entry.
-func (g *guard[In, Out]) Identify(ctx context.Context, event []byte, input func() (In, error)) port.Call[In] {
-	doc, err := keys.ReadEvent(event)
-	if err != nil {
-		return port.Call[In]{Refusal: err, Input: input}
-	}
-	defer doc.Release()
-	return g.identifyEvent(ctx, doc.Root(), input)
-}
-
-func (g *guard[In, Out]) identifyEvent(ctx context.Context, event canon.Node, input func() (In, error)) port.Call[In] {
+func (g *guard[In, Out]) Identify(ctx context.Context, event canon.Node, input func() (In, error)) port.Call[In] {
 	call := port.Call[In]{Input: input}
 	if g.hooks.Key == nil {
 		call.Identity, call.Refusal = g.keys.FromNode(port.Tenant(ctx), event)
@@ -34,7 +25,7 @@ func (g *guard[In, Out]) identifyEvent(ctx context.Context, event canon.Node, in
 	call.Input = given(in)
 	var token string
 	if token, call.Refusal = g.hooks.Key(ctx, in); call.Refusal == nil {
-		call.Identity, call.Refusal = g.keys.TokenWithEvent(port.Tenant(ctx), token, event.Raw())
+		call.Identity, call.Refusal = g.keys.TokenWithNode(port.Tenant(ctx), token, event)
 	}
 	return call
 }
@@ -46,7 +37,7 @@ func (g *guard[In, Out]) identifyAndDecode(ctx context.Context, event []byte) (c
 	if err != nil {
 		return port.Refused[In](err), func() {}
 	}
-	return g.identifyEvent(ctx, doc.Root(), func() (In, error) {
+	return g.Identify(ctx, doc.Root(), func() (In, error) {
 		in, err := govalue.Decode[In](doc.Root(), govalue.Floats)
 		if err != nil {
 			return in, fault.BadInput("decoding the event: %w", err)

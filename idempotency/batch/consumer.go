@@ -7,6 +7,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/internal/port"
 )
 
@@ -56,7 +57,12 @@ func startWindow(ctx context.Context) (context.Context, context.CancelFunc) {
 // identify decodes first, so that a bad body costs no request and never stands
 // for the good messages with its key.
 func (c *consumer[R, In, Out]) identify(ctx context.Context, m *message) port.Call[In] {
-	record, err := decodeRecord[R](m.raw)
+	doc, err := keys.ReadEvent(m.raw)
+	if err != nil {
+		return port.Refused[In](err)
+	}
+	defer doc.Release()
+	record, err := decodeRecord[R](doc.Root())
 	if err != nil {
 		return port.Refused[In](fault.BadInput("decoding the record: %w", err))
 	}
@@ -65,7 +71,7 @@ func (c *consumer[R, In, Out]) identify(ctx context.Context, m *message) port.Ca
 	if err != nil {
 		return port.Refused[In](fault.BadInput("%w", err))
 	}
-	return c.entry.Identify(ctx, m.raw, func() (In, error) { return in, nil })
+	return c.entry.Identify(ctx, doc.Root(), func() (In, error) { return in, nil })
 }
 
 // handle answers a message from an earlier copy's verdict, or else enters it.

@@ -6,21 +6,21 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 
 	"github.com/lambdaonce/lambdaonce/internal/canon"
-	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/govalue"
 )
 
 // decodeRecord gives what encoding/json would.
-func decodeRecord[R Record](raw []byte) (record R, err error) {
+func decodeRecord[R Record](node canon.Node) (record R, err error) {
 	if change, ok := any(&record).(*events.DynamoDBEventRecord); ok {
-		*change, err = decodeChange(raw)
+		*change, err = decodeChange(node)
 		return record, err
 	}
-	return jsonio.Decode[R](raw)
+	return govalue.Decode[R](node, govalue.Floats)
 }
 
 // decodeChange reads the items itself: aws-lambda-go builds each twice, with a
 // map for every value, which would be most of the time that a batch takes.
-func decodeChange(raw []byte) (events.DynamoDBEventRecord, error) {
+func decodeChange(node canon.Node) (events.DynamoDBEventRecord, error) {
 	type change struct {
 		events.DynamoDBStreamRecord
 		Keys, NewImage, OldImage item
@@ -29,7 +29,7 @@ func decodeChange(raw []byte) (events.DynamoDBEventRecord, error) {
 		events.DynamoDBEventRecord
 		Change change `json:"dynamodb"`
 	}
-	read, err := jsonio.Decode[record](raw)
+	read, err := govalue.Decode[record](node, govalue.Floats)
 	whole := read.DynamoDBEventRecord
 	whole.Change = read.Change.DynamoDBStreamRecord
 	whole.Change.Keys, whole.Change.NewImage, whole.Change.OldImage = read.Change.Keys, read.Change.NewImage, read.Change.OldImage

@@ -6,14 +6,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/lambdaonce/lambdaonce/internal/canon"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/govalue"
 	"github.com/lambdaonce/lambdaonce/internal/query"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
@@ -81,9 +79,6 @@ func checkName(name string) error {
 	return nil
 }
 
-// CheckType returns why JSON cannot carry values of type t, or nil.
-func CheckType(t reflect.Type) error { return govalue.CheckType(t) }
-
 // FromEvent derives an identity from raw JSON, and keeps no reference to it.
 func (d *Deriver) FromEvent(tenant string, event []byte) (Identity, error) {
 	doc, err := ReadEvent(event)
@@ -100,8 +95,7 @@ func (d *Deriver) FromNode(tenant string, event canon.Node) (Identity, error) {
 	if err != nil {
 		return Identity{}, d.keyError(err, "")
 	}
-	fingerprint, err := d.selectFingerprint(event)
-	return d.identity(key, fingerprint, err)
+	return d.withNode(key, event)
 }
 
 // TokenWithEvent derives an identity from a key that the user's function took
@@ -116,7 +110,21 @@ func (d *Deriver) TokenWithEvent(tenant, token string, event []byte) (Identity, 
 		return Identity{}, err
 	}
 	defer doc.Release()
-	fingerprint, err := d.selectFingerprint(doc.Root())
+	return d.withNode(key, doc.Root())
+}
+
+// TokenWithNode is TokenWithEvent for an event that has been read.
+func (d *Deriver) TokenWithNode(tenant, token string, event canon.Node) (Identity, error) {
+	key, err := d.tokenKey(tenant, token)
+	if err != nil {
+		return Identity{}, err
+	}
+	return d.withNode(key, event)
+}
+
+// withNode adds the event's fingerprint to a key.
+func (d *Deriver) withNode(key string, event canon.Node) (Identity, error) {
+	fingerprint, err := d.selectFingerprint(event)
 	return d.identity(key, fingerprint, err)
 }
 

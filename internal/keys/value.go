@@ -39,8 +39,7 @@ func (d *Deriver) FromValue(tenant string, in any) (Identity, error) {
 		return d.withValue(key, in)
 	}
 	encoded.AllowRounded()
-	fingerprint, err := d.selectFingerprint(encoded.Root())
-	return d.identity(key, fingerprint, err)
+	return d.withNode(key, encoded.Root())
 }
 
 // FromToken derives an identity from the caller's own key. Without a

@@ -8,6 +8,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
+	"github.com/lambdaonce/lambdaonce/internal/canon"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
 )
 
@@ -15,7 +16,7 @@ import (
 type Entry[In, Out any] interface {
 	// Identify applies the configured key and fingerprint to an event. It calls
 	// input only if the key comes from a Go function.
-	Identify(ctx context.Context, event []byte, input func() (In, error)) Call[In]
+	Identify(ctx context.Context, event canon.Node, input func() (In, error)) Call[In]
 
 	// Enter makes one idempotent call. Its results are those of Func.Call, and
 	// whether the outcome, a Final error included, was another attempt's.
