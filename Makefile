@@ -25,7 +25,7 @@ test-race:
 # starts DynamoDB Local at the default address.
 test-local: export AWS_ENDPOINT_URL_DYNAMODB ?= http://127.0.0.1:8000
 test-local:
-	go test -count=1 $$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/ .*internal\/dynamotest/ {print $$1}')
+	go test -count=1 $$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/ .*internal\/testing\/dynamotest/ {print $$1}')
 
 # Shows that the simulation notices each rule of the protocol being taken away.
 mutations:

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce"
-	"github.com/lambdaonce/lambdaonce/internal/jsontest"
+	"github.com/lambdaonce/lambdaonce/internal/testing/jsontest"
 )
 
 func TestCompliance(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/workload"
+	"github.com/lambdaonce/lambdaonce/internal/testing/workload"
 	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
 )

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lambdaonce/lambdaonce/internal/result"
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 )
 
 // entryOverhead is about what an entry takes beside its strings and data.

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/port"
-	"github.com/lambdaonce/lambdaonce/internal/result"
 )
 
 // maxBriefFailure is how many characters are kept of a Final error that cannot be

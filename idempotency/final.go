@@ -8,8 +8,8 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambda/messages"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/port"
-	"github.com/lambdaonce/lambdaonce/internal/result"
 )
 
 // maxWrapped bounds how many inner errors are stored with a failure.

@@ -7,7 +7,7 @@ import (
 	"io"
 	"reflect"
 
-	"github.com/lambdaonce/lambdaonce/internal/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/internal/port"
 	"github.com/lambdaonce/lambdaonce/persistence"

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/result"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 

@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
-	"github.com/lambdaonce/lambdaonce/internal/result"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 

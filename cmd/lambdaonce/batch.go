@@ -7,7 +7,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
-	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lambdaonce/lambdaonce/internal/result"
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 

@@ -10,11 +10,11 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
-	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
-	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
-	"github.com/lambdaonce/lambdaonce/internal/result"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
-	"github.com/lambdaonce/lambdaonce/internal/jsonio"
-	"github.com/lambdaonce/lambdaonce/internal/result"
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 

@@ -14,7 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/lambdaonce/lambdaonce"
-	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )

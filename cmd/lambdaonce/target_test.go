@@ -16,7 +16,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/batch"
-	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 

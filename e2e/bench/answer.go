@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/lambdaonce/lambdaonce/e2e/rig"
-	"github.com/lambdaonce/lambdaonce/internal/canon"
-	"github.com/lambdaonce/lambdaonce/internal/workload"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+	"github.com/lambdaonce/lambdaonce/internal/testing/workload"
 )
 
 // exchange is an event with the response that every side must give to it.

@@ -8,7 +8,7 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 
 	"github.com/lambdaonce/lambdaonce/e2e/rig"
-	"github.com/lambdaonce/lambdaonce/internal/workload"
+	"github.com/lambdaonce/lambdaonce/internal/testing/workload"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/lambdaonce/lambdaonce/internal/workload"
+	"github.com/lambdaonce/lambdaonce/internal/testing/workload"
 )
 
 const (

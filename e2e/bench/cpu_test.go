@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/lambdaonce/lambdaonce/e2e/rig"
-	"github.com/lambdaonce/lambdaonce/internal/workload"
+	"github.com/lambdaonce/lambdaonce/internal/testing/workload"
 )
 
 func TestBothSidesDoTheWorkThatIsTimed(t *testing.T) {

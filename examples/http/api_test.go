@@ -14,7 +14,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/examples/provider"
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
-	"github.com/lambdaonce/lambdaonce/internal/dynamotest"
+	"github.com/lambdaonce/lambdaonce/internal/testing/dynamotest"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/examples/provider"
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/dynamotest"
+	"github.com/lambdaonce/lambdaonce/internal/testing/dynamotest"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 )
 

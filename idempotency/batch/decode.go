@@ -10,8 +10,8 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
-	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 )
 
 // Record is one message of a batch. Its type says which source a handler serves.

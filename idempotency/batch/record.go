@@ -5,8 +5,8 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
-	"github.com/lambdaonce/lambdaonce/internal/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
 )
 
 // decodeRecord gives what encoding/json would.

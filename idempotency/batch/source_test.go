@@ -15,7 +15,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/batch"
-	"github.com/lambdaonce/lambdaonce/internal/jsontest"
+	"github.com/lambdaonce/lambdaonce/internal/testing/jsontest"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
-	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
 )
 
 // Event is an HTTP request as Lambda delivers it.

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 )
 
 // Stored fingerprints and derived keys depend on every byte that this file

@@ -9,11 +9,11 @@ import (
 	"net/http"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/canon"
-	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/internal/keys/query"
 	"github.com/lambdaonce/lambdaonce/internal/port"
-	"github.com/lambdaonce/lambdaonce/internal/query"
 )
 
 // guard holds the rules that every front shares.

@@ -7,12 +7,12 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/headerkey"
+	"github.com/lambdaonce/lambdaonce/internal/http/headerkey"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/internal/keys/query"
 	"github.com/lambdaonce/lambdaonce/internal/port"
-	"github.com/lambdaonce/lambdaonce/internal/query"
 )
 
 // clientKey is what a request's headers say. The zero value is no key.

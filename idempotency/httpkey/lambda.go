@@ -11,10 +11,10 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambda"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
-	"github.com/lambdaonce/lambdaonce/internal/govalue"
-	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
-	"github.com/lambdaonce/lambdaonce/internal/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 )
 
 // Lambda serves an http.Handler behind a REST API, an HTTP API, a load balancer

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
 )
 
 var errOversized = errors.New("httpkey: the response is larger than Config.MaxResponseBytes")

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
 )
 
 // unstored are the headers that belong to one session or one connection.

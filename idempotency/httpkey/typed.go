@@ -7,7 +7,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
-	"github.com/lambdaonce/lambdaonce/internal/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
 )
 
 // Handler is a Lambda handler that takes the event E and answers with R.

@@ -19,7 +19,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
 )
 
 // Prepare turns the input into the request to be sent. Its writes commit with

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 

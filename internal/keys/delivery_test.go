@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/jsontest"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/internal/testing/jsontest"
 )
 
 func TestEventThatDiffersOnEachDeliveryIsNoKey(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 )
 
 // A hash starts with its domain, so that keys of different origins never meet.

@@ -1,9 +1,9 @@
 package keys
 
 import (
-	"github.com/lambdaonce/lambdaonce/internal/canon"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
 )
 
 // FromValue derives an identity from a Go value. Zero struct fields are absent

@@ -1,6 +1,6 @@
 package port
 
-import "github.com/lambdaonce/lambdaonce/internal/result"
+import "github.com/lambdaonce/lambdaonce/internal/engine/result"
 
 // Package idempotency sets these, since it alone knows its Final errors.
 var (

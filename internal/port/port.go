@@ -8,7 +8,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/dynamotest"
-	"github.com/lambdaonce/lambdaonce/internal/storebench"
+	"github.com/lambdaonce/lambdaonce/internal/testing/dynamotest"
+	"github.com/lambdaonce/lambdaonce/internal/testing/storebench"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 )
 

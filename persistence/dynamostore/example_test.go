@@ -7,7 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
-	"github.com/lambdaonce/lambdaonce/internal/dynamotest"
+	"github.com/lambdaonce/lambdaonce/internal/testing/dynamotest"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lambdaonce/lambdaonce/internal/dynamotest"
+	"github.com/lambdaonce/lambdaonce/internal/testing/dynamotest"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 )
 

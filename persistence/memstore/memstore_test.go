@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lambdaonce/lambdaonce/internal/storebench"
+	"github.com/lambdaonce/lambdaonce/internal/testing/storebench"
 	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
 	"github.com/lambdaonce/lambdaonce/persistence/storetest"

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lambdaonce/lambdaonce/internal/storebench"
+	"github.com/lambdaonce/lambdaonce/internal/testing/storebench"
 	"github.com/lambdaonce/lambdaonce/persistence/redisstore"
 	"github.com/lambdaonce/lambdaonce/persistence/storetest"
 )

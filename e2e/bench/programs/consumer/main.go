@@ -12,7 +12,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/batch"
-	"github.com/lambdaonce/lambdaonce/internal/workload"
+	"github.com/lambdaonce/lambdaonce/internal/testing/workload"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/jmespath/go-jmespath"
 
 	"github.com/lambdaonce/lambdaonce/e2e/bench/byhand"
-	"github.com/lambdaonce/lambdaonce/internal/workload"
+	"github.com/lambdaonce/lambdaonce/internal/testing/workload"
 )
 
 func main() {

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
-	"github.com/lambdaonce/lambdaonce/internal/jsontest"
-	"github.com/lambdaonce/lambdaonce/internal/query"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+	"github.com/lambdaonce/lambdaonce/internal/keys/query"
+	"github.com/lambdaonce/lambdaonce/internal/testing/jsontest"
 )
 
 func search(e *query.Expression, data string) (result []byte, err error) {

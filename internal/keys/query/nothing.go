@@ -1,6 +1,6 @@
 package query
 
-import "github.com/lambdaonce/lambdaonce/internal/canon"
+import "github.com/lambdaonce/lambdaonce/internal/json/canon"
 
 // IsEmpty reports whether a value is null, "", [] or {}.
 func IsEmpty(value any) bool {

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/result"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/lambdaonce/lambdaonce/internal/jsonio"
-	"github.com/lambdaonce/lambdaonce/internal/jsontest"
+	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/testing/jsontest"
 )
 
 // recorder shows whether, and with what, its method was called.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 )
 
 // maxLength is the most bytes in an expression.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 )
 
 // maxPath is how many steps of a path an error shows.

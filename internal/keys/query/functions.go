@@ -13,7 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 )
 
 // signatures has a letter for each argument: v for a value, & for an expression.

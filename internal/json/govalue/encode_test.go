@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
-	"github.com/lambdaonce/lambdaonce/internal/govalue"
-	"github.com/lambdaonce/lambdaonce/internal/jsontest"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/testing/jsontest"
 )
 
 type (

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 )
 
 var current = node{nodeType: nodeCurrent}

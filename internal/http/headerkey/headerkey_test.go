@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lambdaonce/lambdaonce/internal/headerkey"
+	"github.com/lambdaonce/lambdaonce/internal/http/headerkey"
 )
 
 var longest = strings.Repeat("k", headerkey.MaxLength)

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/workload"
+	"github.com/lambdaonce/lambdaonce/internal/testing/workload"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 

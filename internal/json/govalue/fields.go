@@ -12,7 +12,7 @@ import (
 	"sync"
 	"unicode"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 )
 
 // field is a struct field, possibly promoted from an embedded struct.

@@ -6,8 +6,8 @@ import (
 	"bytes"
 	"encoding/json"
 
-	"github.com/lambdaonce/lambdaonce/internal/canon"
-	"github.com/lambdaonce/lambdaonce/internal/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
 )
 
 // Encode returns the value's JSON without HTML escaping. It starts from a
