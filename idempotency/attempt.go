@@ -31,11 +31,15 @@ func AttemptFrom(ctx context.Context) Attempt {
 
 // DownstreamKey returns an idempotency key for a payment provider or an AWS
 // client token: a UUID that is the same on every attempt, and differs for each
-// key and label. The zero Attempt has no key to follow, and gives a new one
-// each time.
+// key and label.
+//
+// It panics on the zero Attempt, since any key that it made up would let a retry
+// repeat the effect.
 func (a Attempt) DownstreamKey(label string) string {
 	if a.Key == "" && a.nonce == "" {
-		a.nonce = newID()
+		panic("idempotency: DownstreamKey needs the context that the wrapped function or protected handler was given, " +
+			"or one derived from it: in gin c.Request.Context(), in echo c.Request().Context(), " +
+			"and in a unit test idempotencytest.WithAttempt")
 	}
 	return keys.Downstream(a.Key, a.nonce, label)
 }

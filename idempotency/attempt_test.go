@@ -24,10 +24,14 @@ func TestDownstreamKeysArePinned(t *testing.T) {
 	assert.NotEqual(t, attempt.DownstreamKey("psp"), idempotency.Attempt{Key: "charge#abcp"}.DownstreamKey("sp"))
 }
 
-func TestDownstreamKeysOutsideACallAreNotShared(t *testing.T) {
-	attempt := idempotency.AttemptFrom(t.Context())
-	first, second := attempt.DownstreamKey("psp"), attempt.DownstreamKey("psp")
-	assert.NotEqual(t, first, second)
+func TestADownstreamKeyIsNeverMadeUpForAnotherContext(t *testing.T) {
+	scenario(t, func(r *rig) {
+		fn := wrap(r, func(context.Context, order) (string, error) {
+			return idempotency.AttemptFrom(context.Background()).DownstreamKey("psp"), nil
+		})
+		defer func() { assert.Contains(r, recover(), "c.Request.Context()") }()
+		_ = r.callErr(fn)
+	})
 }
 
 func TestARecurringKeyGetsNewDownstreamKeysWithEachRecord(t *testing.T) {

@@ -282,10 +282,10 @@ func TestHoldAbandoned(t *testing.T) {
 			assert.Equal(r, reply{out: "A"}, <-first)
 		})
 	})
-	t.Run("lets an ordinary failure retry", func(t *testing.T) {
+	t.Run("lets a failure with no effect retry", func(t *testing.T) {
 		scenario(t, func(r *rig) {
 			r.config.HoldAbandoned = true
-			_ = r.callErr(r.taking(0, "", errDeclined))
+			_ = r.callErr(r.taking(0, "", idempotency.NoEffect(errDeclined)))
 			assert.False(r, r.record().Expires.IsZero())
 			assert.Equal(r, 2, r.attemptSeen().Number)
 		})

@@ -63,9 +63,9 @@ type Config struct {
 	// it gets ErrInProgress. Default: it does not wait.
 	Wait time.Duration
 
-	// HoldAbandoned refuses a key with ErrAbandoned after a crash, panic or
-	// timeout, until an operator decides. Default: the next call runs again,
-	// with Attempt.Uncertain set.
+	// HoldAbandoned refuses a key with ErrAbandoned after any failure of a function
+	// that has started, until an operator decides. Only a [NoEffect] error frees
+	// it. Default: the next call runs again, with Attempt.Uncertain set.
 	HoldAbandoned bool
 
 	// CacheBytes is the memory for replaying outcomes without asking the store.

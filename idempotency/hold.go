@@ -76,16 +76,24 @@ func (h *hold) prepare(ctx context.Context, work task) (err error) {
 func (h *hold) giveBack(ctx context.Context) {
 	ctx, cancel := h.schedule.outcomeContext(ctx)
 	defer cancel()
-	err := h.swap(ctx, newID(), nil, func(r *persistence.Record) {
-		if h.prior == nil {
-			h.release(r)
-			r.Attempt, r.Fingerprint = 0, ""
-			return
+	unclaimed := h.record
+	if h.prior == nil {
+		h.release(&unclaimed)
+		unclaimed.Attempt, unclaimed.Fingerprint = 0, ""
+	} else {
+		unclaimed = *h.prior
+		unclaimed.Owner = h.record.Owner
+	}
+	undo := func() error { return h.swap(ctx, newID(), nil, func(r *persistence.Record) { *r = unclaimed }) }
+
+	err := undo()
+	if stored, refused := refusal(err); refused && (persistence.Condition{Seen: h.prior, Now: time.Now()}).Holds(stored) {
+		// The claim may still be on its way. Take the place that it needs.
+		unclaimed.Revision = newID()
+		if stored, _ = refusal(h.put(ctx, unclaimed, h.prior, nil)); isSameWrite(stored, h.record) {
+			err = undo()
 		}
-		owner := r.Owner
-		*r = *h.prior
-		r.Owner = owner
-	})
+	}
 	if err != nil && !isRefusal(err) {
 		h.noteFault("giving back an unused claim", err)
 	}
@@ -142,7 +150,8 @@ func (c *call) retry(ctx context.Context, write func() error) error {
 func (c *call) setLease(record *persistence.Record, end time.Time) {
 	record.LeaseEnd = end.Truncate(time.Millisecond)
 	record.Expires = result.Expiry(end, c.ttl)
-	if c.HoldAbandoned && !record.Released {
+	// Neither saved work nor a held key may vanish before someone has seen to it.
+	if record.Encoding != "" || c.HoldAbandoned && !record.Released {
 		record.Expires = time.Time{}
 	}
 }

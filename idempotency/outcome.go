@@ -40,7 +40,8 @@ func (h *hold) execute(ctx context.Context, work task) (*settled, error) {
 	}
 	if err != nil {
 		outcome := OutcomeFailed
-		if running.Err() != nil || isTimeout(err) {
+		err, noEffect := cutNoEffect(err)
+		if !noEffect && (h.HoldAbandoned || running.Err() != nil || isTimeout(err)) {
 			outcome = OutcomeInterrupted
 		}
 		stopRenewing()
@@ -169,7 +170,11 @@ func (h *hold) commit(ctx context.Context, done completion, progress *progress, 
 	}
 	// The release competes for the revision that the transaction needs, so once
 	// it is answered the transaction has landed or never will.
-	fenceErr := h.insist(ctx, newID(), nil, progress.withLastState(h.release))
+	fence := h.release
+	if h.HoldAbandoned {
+		fence = h.abandon
+	}
+	fenceErr := h.insist(ctx, newID(), nil, progress.withLastState(fence))
 	if stored, refused := refusal(fenceErr); isSameWrite(stored, done.record) {
 		h.remember(done)
 		return nil

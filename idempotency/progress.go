@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
@@ -201,7 +202,7 @@ func (p *progress) pack(state []byte) (change, error) {
 		return nil, fmt.Errorf("idempotency: %d bytes of state do not fit in a record, which holds %d after compression",
 			len(state), persistence.MaxData)
 	}
-	return func(r *persistence.Record) { r.Encoding, r.Data = packed.Encoding, packed.Data }, nil
+	return func(r *persistence.Record) { r.Encoding, r.Data, r.Expires = packed.Encoding, packed.Data, time.Time{} }, nil
 }
 
 // close marks the function as returned. From then on the fields do not change.

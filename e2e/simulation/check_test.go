@@ -87,7 +87,7 @@ func (h *history) recordsLast() error {
 		keptUntil := last.LeaseEnd.Add(h.ttl - h.skew)
 		if last.Status == persistence.Completed {
 			keptUntil = h.keptUntil(h.author(last))
-		} else if h.holdAbandoned && !last.Released {
+		} else if last.Encoding != "" || h.holdAbandoned && !last.Released {
 			keptUntil = never
 		}
 		if next.life != last.life && next.at.Before(keptUntil) {
@@ -124,8 +124,6 @@ func (h *history) answersAreStoredOutcomes() error {
 func (h *history) repeatsAreTold() error {
 	for i := 1; i < len(h.runs); i++ {
 		last, next := h.runs[i-1], h.runs[i]
-		// A function whose transaction fails is released, like one that fails itself.
-		released := last.ending == failed || h.commitsWrites(last)
 		switch {
 		case next.downstream != last.downstream:
 			return fmt.Errorf("%v has another downstream key than %v", next, last)
@@ -134,7 +132,7 @@ func (h *history) repeatsAreTold() error {
 			return fmt.Errorf("%v was not told of %v", next, last)
 		case next.order != last.order:
 			return fmt.Errorf("%v followed %v with another fingerprint", next, last)
-		case h.holdAbandoned && !released:
+		case h.holdAbandoned && last.ending != failed:
 			return fmt.Errorf("%v ran despite HoldAbandoned after %v %s", next, last, last.ending)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 var (
 	errOrdinary = errors.New("the provider is busy")
+	errHarmless = errors.New("the provider was not asked")
 	errPanic    = errors.New("the function panicked")
 )
 
@@ -76,7 +77,9 @@ func (v *invocation) endRun(ctx context.Context, r *run, err error) {
 			r.ending = succeeded
 		case !phases.Retryable(err):
 			r.ending = declined
-		case ctx.Err() != nil, errors.Is(err, errPanic), errors.Is(err, os.ErrDeadlineExceeded):
+		case errors.Is(err, errHarmless):
+			r.ending, r.err = failed, errHarmless // which the caller gets without its mark
+		case v.holdAbandoned, ctx.Err() != nil, errors.Is(err, errPanic), errors.Is(err, os.ErrDeadlineExceeded):
 			r.ending = interrupted
 		default:
 			r.ending = failed
@@ -113,7 +116,7 @@ func (r *run) labour(ctx context.Context) error {
 	case d.chance(0.15):
 		panic(errPanic)
 	default:
-		return oneOf(d, errOrdinary, errOrdinary, errOrdinary, os.ErrDeadlineExceeded)
+		return oneOf(d, errOrdinary, errOrdinary, idempotency.NoEffect(errHarmless), os.ErrDeadlineExceeded)
 	}
 }
 

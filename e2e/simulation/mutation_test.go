@@ -68,7 +68,7 @@ var mutations = []mutation{
 	{"with attached writes, a key is not completed without its result", "idempotency/outcome.go",
 		"len(writes) > 0 {", "len(writes) > 0 && done.unstorable == nil {"},
 	{"a transaction in doubt is fenced", "idempotency/outcome.go",
-		"fenceErr := h.insist(ctx, newID(), nil, progress.withLastState(h.release))", "var fenceErr error"},
+		"fenceErr := h.insist(ctx, newID(), nil, progress.withLastState(fence))", "var fenceErr error"},
 	{"a fence that finds the transaction committed is a success", "idempotency/outcome.go",
 		"refusal(fenceErr); isSameWrite(stored, done.record) {", "refusal(fenceErr); isSameWrite(stored, done.record) { return err } else if false {"},
 	{"a Final error drops attached writes", "idempotency/progress.go",

@@ -295,7 +295,7 @@ func TestA504IsHeldLikeAnyTimeout(t *testing.T) {
 		})
 		timedOut, refused := request{key: "1", body: "504"}, request{key: "2", body: "503"}
 
-		assert.Equal(t, []int{504, 503, 503}, []int{send(timedOut).status, send(refused).status, send(refused).status})
+		assert.Equal(t, []int{504, 503, 500}, []int{send(timedOut).status, send(refused).status, send(refused).status})
 		assertProblem(t, send(timedOut), http.StatusInternalServerError, "outcome_unknown")
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"math"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -291,4 +292,14 @@ func TestAWriteAddedAfterItsStepIsNotLostSilently(t *testing.T) {
 	require.NoError(t, s.payErr())
 	assert.Equal(t, []string{"pending"}, kept.Writes())
 	assert.Panics(t, func() { kept.Add("late") })
+}
+
+func TestUnfinishedWorkDoesNotExpire(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newShop(t)
+		s.loseTheAnswer()
+		time.Sleep(400 * 24 * time.Hour)
+		require.NoError(t, s.payErr())
+		assert.Equal(t, []string{"reconcile", "finish"}, s.ran)
+	})
 }
