@@ -22,6 +22,7 @@ type changer struct {
 	*finder
 	where          *location
 	force, discard bool
+	forgets        bool
 	revision       string
 	ttl            time.Duration
 }
@@ -39,7 +40,7 @@ func newChanger(inv *invocation, keepsRecord, dropsOutcome bool) *changer {
 	}
 	flags.StringVar(&c.revision, "if-revision", "", "act only if the record still has the `revision` that show printed")
 	if keepsRecord {
-		flags.DurationVar(&c.ttl, "ttl", 0, "how long the record lasts from now (default the function's TTL, if the record shows it)")
+		flags.DurationVar(&c.ttl, "ttl", 0, "how long the record lasts from now, unless it holds unfinished work (default the function's TTL, if the record shows it)")
 	}
 	return c
 }
@@ -49,12 +50,17 @@ func releaseCommand(inv *invocation) func() (report, error) {
 	return func() (report, error) { return c.change(c.release) }
 }
 
-// release keeps the attempt count, the fingerprint and any saved state.
+// release keeps the attempt count, the fingerprint and any saved state, which
+// never expires.
 func (c *changer) release(next *persistence.Record) (_ []persistence.Record, err error) {
 	if !next.Released {
 		next.Attempt = max(next.Attempt, 1)
 	}
-	next.Expires, err = c.expiry(next)
+	if isUnfinished(next) {
+		next.Expires = time.Time{}
+	} else {
+		next.Expires, err = c.expiry(next)
+	}
 	next.Released, next.LeaseEnd = true, time.Now().Truncate(time.Millisecond)
 	return nil, err
 }
@@ -81,17 +87,35 @@ func completeCommand(inv *invocation) func() (report, error) {
 
 func forgetCommand(inv *invocation) func() (report, error) {
 	c := newChanger(inv, false, true)
+	c.forgets = true
 	return func() (report, error) { return c.change(forget) }
 }
 
 // forget puts an expired record, which unlike a deletion needs no other permission.
 func forget(next *persistence.Record) ([]persistence.Record, error) {
+	*next = erased(next.Key)
+	return nil, nil
+}
+
+func erased(key string) persistence.Record {
 	past := time.Now().Add(-forgottenSince).Truncate(time.Second)
-	*next = persistence.Record{
-		Key: next.Key, Owner: next.Owner, Revision: next.Revision,
+	return persistence.Record{
+		Key: key, Owner: rand.Text(), Revision: rand.Text(),
 		Status: persistence.InProgress, Released: true, LeaseEnd: past, Expires: past,
 	}
-	return nil, nil
+}
+
+func eraseParts(ctx context.Context, store persistence.Store, record *persistence.Record) error {
+	for _, key := range result.PartKeys(record) {
+		part, err := store.Get(ctx, key)
+		if part != nil {
+			err = put(ctx, store, erased(key), part)
+		}
+		if err != nil {
+			return exitFailed.fromLibrary(fmt.Errorf("part %s is not erased: %w", key, err))
+		}
+	}
+	return nil
 }
 
 // expiry never shortens a record's life unless asked to. An unfinished record
@@ -104,7 +128,7 @@ func (c *changer) expiry(stored *persistence.Record) (time.Time, error) {
 	case c.ttl > 0:
 		return result.Expiry(now, c.ttl), nil
 	case stored.Expires.IsZero():
-		return now, exitUsage.errorf("the record is held without an expiry, so it does not show the function's TTL: give that, as in --ttl 24h")
+		return now, exitUsage.errorf("the record has no expiry, so it does not show the function's TTL: give that, as in --ttl 24h")
 	case stored.LeaseEnd.IsZero(), stored.LeaseEnd.After(now):
 		return stored.Expires, nil
 	}
@@ -135,13 +159,21 @@ func (c *changer) change(apply edit) (changed report, _ error) {
 		if err := putParts(ctx, store, parts); err != nil {
 			return exitFailed.fromLibrary(fmt.Errorf("the record is unchanged, since a part of the result was not stored: %w", err))
 		}
+		// While the record lists its parts, a forget that failed can be repeated.
+		if c.forgets {
+			if err := eraseParts(ctx, store, seen); err != nil {
+				return err
+			}
+		}
 		err = put(ctx, store, next, seen)
 		if refused, ok := errors.AsType[*persistence.RefusedError](err); ok {
 			return exitRefused.errorf("another writer changed %s meanwhile, and it is now %s: look at it again", t.Key, stateOf(refused.Stored))
 		} else if err != nil && !errors.Is(err, persistence.ErrRejected) {
 			return exitFailed.fromLibrary(fmt.Errorf("the change may or may not be stored, which show will tell: %w", err))
 		} else if err == nil {
-			changed = describe(t, &next)
+			if changed = describe(t, &next); !c.forgets {
+				return eraseParts(ctx, store, seen)
+			}
 		}
 		return exitFailed.fromLibrary(err)
 	})
@@ -150,6 +182,7 @@ func (c *changer) change(apply edit) (changed report, _ error) {
 
 func (c *changer) permit(key string, seen *persistence.Record) error {
 	switch state := stateOf(seen); {
+	case state == expired && c.forgets && len(seen.Data) > 0: // DynamoDB keeps it for days.
 	case !state.exists():
 		return notFound(key)
 	case c.given("if-revision") != "" && seen.Revision != c.revision:

@@ -34,20 +34,76 @@ func TestReleaseFreesAHeldKeyAndKeepsItsHistory(t *testing.T) {
 	w := newWorld(t)
 	w.config.HoldAbandoned, w.config.FingerprintPath = true, "amount"
 	w.abandon(order)
-	w.rewrite(func(r *persistence.Record) { r.Nonce, r.Encoding, r.Data = "nonce", "state", []byte(`{"step":1}`) })
+	w.rewrite(func(r *persistence.Record) { r.Nonce = "nonce" })
 	downstream := w.mustOnOrder("show", "--downstream", "charge").DownstreamKey
 
 	assert.Contains(t, w.onOrder("release").stderr, "--ttl 24h")
 	assert.Equal(t, exitUsage, w.onOrder("release", "--ttl", "-1h").code)
 	assert.WithinDuration(t, time.Now().Add(time.Hour), w.mustOnOrder("release", "--ttl", "1h").Expires, time.Minute)
 
-	assert.Contains(t, w.onOrder("show").stdout, `Saved        {"step":1}`)
 	_, err := w.invoke(`{"id": "order-1", "amount": 5}`, returning("1"))
 	assert.ErrorIs(t, err, idempotency.ErrMismatch)
-	w.rewrite(func(r *persistence.Record) { r.Encoding, r.Data = "", nil }) // This function has no phases to resume.
 	attempt := w.nextAttempt()
 	assert.Equal(t, 2, attempt.Number)
 	assert.Equal(t, downstream, attempt.DownstreamKey("charge"))
+}
+
+func TestUnfinishedWorkIsListedAndOutlivesItsRelease(t *testing.T) {
+	w := newWorld(t)
+	_, err := w.invoke(order, failing(assert.AnError))
+	require.Error(t, err)
+	assert.Empty(t, decode[listed](t, w.run("list", "--json")).Records, "a plain failure left nothing to finish")
+
+	w.rewrite(func(r *persistence.Record) { r.Encoding, r.Data = "state", []byte(`{"step":1}`) })
+	assert.Len(t, decode[listed](t, w.run("list", "--json")).Records, 1)
+	assert.Zero(t, w.mustOnOrder("release", "--ttl", "1h").Expires)
+	assert.Zero(t, w.mustOnOrder("release").Expires)
+	assert.Regexp(t, `(?s)Expires +never, while its work is unfinished.*Saved +{"step":1}`, w.onOrder("show").stdout)
+}
+
+// storedBytes is the size of all the binary data in the table, expired or not.
+func (w *world) storedBytes() (size int) {
+	for pages := dynamodb.NewScanPaginator(w.db.Client, &dynamodb.ScanInput{TableName: &w.db.Table}); pages.HasMorePages(); {
+		page, err := pages.NextPage(w.t.Context())
+		require.NoError(w.t, err)
+		for _, item := range page.Items {
+			for _, value := range item {
+				if data, ok := value.(*types.AttributeValueMemberB); ok {
+					size += len(data.Value)
+				}
+			}
+		}
+	}
+	return size
+}
+
+func TestADiscardedResultLeavesNoParts(t *testing.T) {
+	large := noise(3 * persistence.MaxData / 2)
+	for name, discard := range map[string]func(*world){
+		"forgotten": func(w *world) { w.mustOnOrder("forget", "--discard-outcome") },
+		"replaced":  func(w *world) { w.mustOnOrder("complete", "--discard-outcome", "--no-result") },
+		"forgotten after its expiry": func(w *world) {
+			w.rewrite(func(r *persistence.Record) { r.Expires = time.Now().Add(-time.Minute).Truncate(time.Second) })
+			w.mustOnOrder("forget")
+		},
+		"forgotten at the second try": func(w *world) {
+			w.db.Intercept(func(operation string, body []byte, forward func() dynamotest.Reply) dynamotest.Reply {
+				if operation == "PutItem" && strings.Contains(string(body), `#1"`) {
+					return dynamotest.Failure(http.StatusBadRequest, "ExpiredTokenException")
+				}
+				return forward()
+			})
+			assert.Contains(t, w.onOrder("forget", "--discard-outcome").stderr, "is not erased")
+			w.db.Intercept(nil)
+			w.mustOnOrder("forget", "--discard-outcome")
+		},
+	} {
+		w := newWorld(t)
+		w.mustInvoke(order, returning(large))
+		require.Greater(t, w.storedBytes(), persistence.MaxData)
+		discard(w)
+		assert.LessOrEqual(t, w.storedBytes(), len("null"), name)
+	}
 }
 
 func TestCompletedOutcomesReplayForTheFunctionsTTL(t *testing.T) {

@@ -9,6 +9,9 @@ import (
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
+// unfinished is a value of --state that cuts across the others.
+const unfinished = "unfinished"
+
 type listing struct {
 	Records    []recordReport `json:"records"`
 	Unreadable []failure      `json:"unreadable,omitempty"`
@@ -50,7 +53,8 @@ type lister struct {
 func listCommand(inv *invocation) func() (report, error) {
 	l := new(lister)
 	flags := inv.group("What to list")
-	flags.StringSliceVar(&l.states, "state", []string{string(running), string(abandoned)}, "the `states`, of running, abandoned and released")
+	flags.StringSliceVar(&l.states, "state", []string{string(running), string(abandoned), unfinished},
+		"the `states`, of running, abandoned, released and unfinished, which is any of them with saved work")
 	flags.StringVar(&l.name, "name", "", "only the keys of the function with this Config.`Name`")
 	flags.UintVar(&l.pages, "pages", 100, "stop after this `number` of pages; 0 reads to the end")
 	flags.Uint16Var(&l.pageSize, "page-size", 0, "the `number` of items to examine for a page (default 1 MB of them)")
@@ -64,8 +68,8 @@ func (l *lister) list() (report, error) {
 		return nil, exitUsage.errorf("--state is empty")
 	}
 	for _, name := range l.states {
-		if !slices.Contains([]state{running, abandoned, released}, state(name)) {
-			return nil, exitUsage.errorf("--state has %q: use running, abandoned or released", name)
+		if !slices.Contains([]state{running, abandoned, released, unfinished}, state(name)) {
+			return nil, exitUsage.errorf("--state has %q: use running, abandoned, released or unfinished", name)
 		}
 	}
 	found, pagesRead := &listing{Records: []recordReport{}}, uint(0)
@@ -98,7 +102,8 @@ func (l *lister) add(found *listing, page persistence.Page) {
 	for _, record := range page.Records {
 		r := describe(target{Key: record.Key}, &record)
 		name := record.Key[:max(0, strings.LastIndexByte(record.Key, '#'))]
-		if slices.Contains(l.states, string(r.State)) && (l.name == "" || name == l.name) {
+		wanted := slices.Contains(l.states, string(r.State)) || r.Unfinished && slices.Contains(l.states, unfinished)
+		if wanted && (l.name == "" || name == l.name) {
 			found.Records = append(found.Records, r)
 		}
 	}

@@ -31,10 +31,10 @@ const byEvent = "--name charge --key-path '[userId, paymentId]' --event event.js
 var commands = []command{
 	{"key", "Show what an expression selects from an event, and the key that it gives", byEvent, false, keyCommand},
 	{"show", "Show a record and its result", "--table idempotency " + byEvent, true, showCommand},
-	{"list", "List running and abandoned records", "--table idempotency --state abandoned", false, listCommand},
+	{"list", "List running and abandoned records, and unfinished work", "--table idempotency --state abandoned", false, listCommand},
 	{"release", "End an attempt, so that the next call runs as an uncertain retry", "--table idempotency " + byEvent, true, releaseCommand},
 	{"complete", "Store an outcome, so that every later call replays it", "--table idempotency --result receipt.json " + byEvent, true, completeCommand},
-	{"forget", "Expire a record, so that the next call runs as the first", "--table idempotency " + byEvent, true, forgetCommand},
+	{"forget", "Erase a record, so that the next call runs as the first", "--table idempotency " + byEvent, true, forgetCommand},
 	{"create-table", "Create an on-demand table and turn on its TTL", "--table idempotency", false, createTableCommand},
 	{"check-table", "Check a table's keys, TTL attribute and replicas", "--table idempotency", false, checkTableCommand},
 }

@@ -59,7 +59,7 @@ func TestMistakesAreNamedBeforeAnyRequest(t *testing.T) {
 		"key --name n --message m":                              "needs --batch",
 		"key --name n --batch kafka":                            "sqs, kinesis or dynamodb",
 		"key --name n --event absent.json":                      "absent.json",
-		"list --state completed":                                "running, abandoned or released",
+		"list --state completed":                                "running, abandoned, released or unfinished",
 		"list --state=":                                         "--state is empty",
 		"complete KEY --error=":                                 "--error is empty",
 		"release KEY --ttl 7d":                                  "--ttl",

@@ -43,6 +43,11 @@ func stateOf(record *persistence.Record) state {
 	return released
 }
 
+// isUnfinished reports whether an attempt saved work that has no outcome yet.
+func isUnfinished(record *persistence.Record) bool {
+	return record.Status == persistence.InProgress && len(record.Data) > 0
+}
+
 func (s state) exists() bool { return s != absent && s != expired }
 
 var meanings = map[state]string{
@@ -59,6 +64,7 @@ type recordReport struct {
 	Message     string    `json:"message,omitempty"`
 	Key         string    `json:"key,omitempty"`
 	State       state     `json:"state,omitempty"`
+	Unfinished  bool      `json:"unfinished,omitzero"`
 	Attempt     int       `json:"attempt,omitzero"`
 	LeaseEnd    time.Time `json:"leaseEnd,omitzero"`
 	Expires     time.Time `json:"expires,omitzero"`
@@ -77,6 +83,7 @@ func describe(t target, record *persistence.Record) recordReport {
 	if record != nil {
 		r.Attempt, r.LeaseEnd, r.Expires = record.Attempt, record.LeaseEnd.UTC(), record.Expires.UTC()
 		r.Revision, r.Fingerprint, r.Encoding = record.Revision, record.Fingerprint, record.Encoding
+		r.Unfinished = r.State.exists() && isUnfinished(record)
 		r.Mismatch = t.Fingerprint != "" && record.Fingerprint != "" && t.Fingerprint != record.Fingerprint
 	}
 	return r
@@ -92,7 +99,9 @@ func (r recordReport) print(p *printer) {
 		p.field("Attempt", strconv.Itoa(r.Attempt))
 		p.field("Lease end", describeTime(r.LeaseEnd))
 	}
-	if r.State == abandoned && r.Expires.IsZero() {
+	if r.Unfinished && r.Expires.IsZero() {
+		p.field("Expires", "never, while its work is unfinished")
+	} else if r.State == abandoned && r.Expires.IsZero() {
 		p.field("Expires", "never: calls are refused until you release, complete or forget the key")
 	}
 	p.field("Expires", describeTime(r.Expires))

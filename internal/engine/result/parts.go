@@ -49,17 +49,30 @@ func split(record *persistence.Record) []persistence.Record {
 	return parts
 }
 
-func join(ctx context.Context, record *persistence.Record, get Getter) ([]byte, error) {
+// PartKeys names the sibling records that hold a record's data. There are none
+// if the data is in the record itself, or if the list is damaged.
+func PartKeys(record *persistence.Record) (keys []string) {
 	var listed struct{ Count int }
-	if err := json.Unmarshal(record.Data, &listed); err != nil || listed.Count < 1 || listed.Count > maxParts {
+	if _, inParts := cutStep(record.Encoding, partsStep); !inParts || json.Unmarshal(record.Data, &listed) != nil || listed.Count > maxParts {
+		return nil
+	}
+	for i := range listed.Count {
+		keys = append(keys, partKey(record, i))
+	}
+	return keys
+}
+
+func join(ctx context.Context, record *persistence.Record, get Getter) ([]byte, error) {
+	keys := PartKeys(record)
+	if len(keys) == 0 {
 		return nil, fault.ResultLost("the list of parts of %s is damaged", record.Key)
 	}
-	parts := make([][]byte, listed.Count)
+	parts := make([][]byte, len(keys))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(PartsAtOnce)
 	for i := range parts {
 		group.Go(func() error {
-			part, err := get(ctx, partKey(record, i))
+			part, err := get(ctx, keys[i])
 			if err != nil {
 				return fault.Store("reading part %d of %s: %w", i, record.Key, err)
 			}
