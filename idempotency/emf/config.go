@@ -61,6 +61,15 @@ func (c Config) resolve() (Config, error) {
 	return c, nil
 }
 
+// levelToPass returns the level that a line needs to pass Lambda's log filter, or
+// "" if it needs none. A line without a level counts as INFO.
+func levelToPass() string {
+	if level := os.Getenv("AWS_LAMBDA_LOG_LEVEL"); slices.Contains([]string{"WARN", "ERROR", "FATAL"}, level) {
+		return level
+	}
+	return ""
+}
+
 func (c Config) dimensionNames() []string { return slices.Sorted(maps.Keys(c.Dimensions)) }
 
 func isDimensionText(text string, limit int) bool {

@@ -27,7 +27,7 @@ func New(config Config) (Observer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("emf: %w", err)
 	}
-	w := &writer{out: config.Writer}
+	w := &writer{out: config.Writer, level: levelToPass()}
 	w.directive = appendString([]byte(`,"CloudWatchMetrics":[{"Namespace":`), config.Namespace)
 	w.directive = appendString(append(w.directive, `,"Dimensions":[[`...), nameMember)
 	for _, name := range config.dimensionNames() {
@@ -50,6 +50,7 @@ func MustNew(config Config) Observer {
 type writer struct {
 	// directive and dimensions are the parts that all lines share.
 	directive, dimensions []byte
+	level                 string
 
 	mu   sync.Mutex // guards the rest
 	out  io.Writer
@@ -67,7 +68,8 @@ func (w *writer) appendLine(ctx context.Context, line []byte, event idempotency.
 	var room [maxMeasures]measure
 	measures := appendMeasures(room[:0], event)
 
-	line = strconv.AppendInt(append(line, `{"_aws":{"Timestamp":`...), time.Now().UnixMilli(), 10)
+	now := time.Now()
+	line = strconv.AppendInt(append(line, `{"_aws":{"Timestamp":`...), now.UnixMilli(), 10)
 	line = append(line, w.directive...)
 	for i, m := range measures {
 		if i > 0 {
@@ -79,6 +81,11 @@ func (w *writer) appendLine(ctx context.Context, line []byte, event idempotency.
 	line = append(line, w.dimensions...)
 	for _, m := range measures {
 		line = strconv.AppendFloat(appendAll(line, `,"`, m.name, `":`), m.value, 'f', -1, 64)
+	}
+	if w.level != "" {
+		// Lambda believes a line's level only beside a valid timestamp.
+		line = appendMember(line, levelMember, w.level)
+		line = append(now.UTC().AppendFormat(appendAll(line, `,"`, timeMember, `":"`), time.RFC3339Nano), '"')
 	}
 	line = appendMember(line, outcomeMember, string(event.Outcome))
 	if event.Key != "" {

@@ -90,6 +90,24 @@ func TestLineIsPinned(t *testing.T) {
 	})
 }
 
+func TestLinesPassLambdasLogFilter(t *testing.T) {
+	for filter, want := range map[string]string{"": "", "DEBUG": "", "INFO": "", "WARN": "WARN", "ERROR": "ERROR", "FATAL": "FATAL"} {
+		t.Setenv("AWS_LAMBDA_LOG_LEVEL", filter)
+		line := lineFor(t.Context(), emf.Config{}, idempotency.Event{Name: "f"})
+		extract(t, line)
+		var seen struct {
+			Level     string    `json:"level"`
+			Timestamp time.Time `json:"timestamp"`
+		}
+		require.NoError(t, json.Unmarshal([]byte(line), &seen))
+		assert.Equal(t, want, seen.Level)
+		assert.Equal(t, want == "", seen.Timestamp.IsZero())
+
+		_, err := emf.New(emf.Config{Dimensions: map[string]string{"level": "gold"}})
+		assert.Equal(t, want == "", err == nil)
+	}
+}
+
 func TestEachOutcomeHasItsMetric(t *testing.T) {
 	for outcome, name := range map[idempotency.Outcome]string{
 		idempotency.OutcomeReplayed: "Replays", idempotency.OutcomeInProgress: "Conflicts",

@@ -14,6 +14,8 @@ const (
 	outcomeMember = "Outcome"
 	keyMember     = "Key"
 	requestMember = "RequestId"
+	levelMember   = "level"
+	timeMember    = "timestamp"
 )
 
 const (
@@ -86,6 +88,8 @@ func isMember(name string) bool {
 	switch name {
 	case "_aws", nameMember, outcomeMember, keyMember, requestMember, calls, runs, takeovers, cacheHits, storeRequests, storeLatency:
 		return true
+	case levelMember, timeMember:
+		return levelToPass() != ""
 	}
 	return slices.ContainsFunc(counters, func(c counter) bool { return c.name == name })
 }
