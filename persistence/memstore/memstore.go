@@ -65,6 +65,10 @@ func (s *Store) Put(ctx context.Context, record persistence.Record, when persist
 	return nil
 }
 
+// WithFormat implements [persistence.Formatter], so that a handler that sets
+// Config.Format can be tested as it is. Records in memory have no layout.
+func (s *Store) WithFormat(persistence.Format) (persistence.Store, error) { return s, nil }
+
 func (s *Store) dropExpired(now time.Time) {
 	for len(s.byExpiry) > 0 && s.byExpiry[0].record.Expired(now) {
 		delete(s.entries, heap.Pop(&s.byExpiry).(*entry).record.Key)

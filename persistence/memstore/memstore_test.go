@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/testing/storebench"
 	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
@@ -30,6 +31,20 @@ func Example() {
 }
 
 func TestContract(t *testing.T) { storetest.Run(t, memstore.New()) }
+
+func TestServesAFunctionInAPowertoolsFormat(t *testing.T) {
+	for _, format := range []persistence.Format{persistence.PowertoolsPython, persistence.PowertoolsTypeScript} {
+		runs := 0
+		count, err := idempotency.Wrap(func(context.Context, string) (int, error) { runs++; return runs, nil },
+			idempotency.Config{Name: "count", Store: memstore.New(), Format: format})
+		require.NoError(t, err)
+		for range 2 {
+			got, err := count.Call(t.Context(), "order-1")
+			require.NoError(t, err)
+			assert.Equal(t, 1, got)
+		}
+	}
+}
 
 func claim(t *testing.T, store *memstore.Store, key string) persistence.Record {
 	now := time.Now()
