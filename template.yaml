@@ -22,10 +22,13 @@ Globals:
         # Empty means the real service. `sam local` overrides only what is declared.
         AWS_ENDPOINT_URL_DYNAMODB: ""
 
+# Tables and queues outlive the stack. Without its records, every retry would run again.
 Resources:
   # One table serves every function: each keeps its keys under its own name.
   IdempotencyTable:
     Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions:
@@ -60,6 +63,8 @@ Resources:
   # Asynchronous invocations that failed on every try.
   FailedPayments:
     Type: AWS::SQS::Queue
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       MessageRetentionPeriod: 1209600 # 14 days
       SqsManagedSseEnabled: true
@@ -85,6 +90,8 @@ Resources:
 
   ShipmentsTable:
     Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions:
@@ -125,6 +132,8 @@ Resources:
 
   Orders:
     Type: AWS::SQS::Queue
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       VisibilityTimeout: 180 # Six times the function's timeout, so a crashed attempt's lease is long over.
       SqsManagedSseEnabled: true
@@ -134,12 +143,16 @@ Resources:
 
   FailedOrders:
     Type: AWS::SQS::Queue
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       MessageRetentionPeriod: 1209600 # 14 days
       SqsManagedSseEnabled: true
 
   FifoOrders:
     Type: AWS::SQS::Queue
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       QueueName: !Sub ${AWS::StackName}-orders.fifo
       FifoQueue: true
@@ -152,6 +165,8 @@ Resources:
 
   FailedFifoOrders:
     Type: AWS::SQS::Queue
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       QueueName: !Sub ${AWS::StackName}-failed-orders.fifo
       FifoQueue: true
@@ -161,6 +176,8 @@ Resources:
   # For each user, an entry for each payment and a balance for each currency.
   LedgerTable:
     Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions:

@@ -22,8 +22,10 @@ type template struct {
 }
 
 type resource struct {
-	Type       string     `yaml:"Type"`
-	Properties properties `yaml:"Properties"`
+	Type                string     `yaml:"Type"`
+	DeletionPolicy      string     `yaml:"DeletionPolicy"`
+	UpdateReplacePolicy string     `yaml:"UpdateReplacePolicy"`
+	Properties          properties `yaml:"Properties"`
 }
 
 type properties struct {
@@ -76,6 +78,17 @@ func TestTemplatePassesCfnLint(t *testing.T) {
 	output, err := cmd.CombinedOutput()
 
 	assert.NoError(t, err, string(output))
+}
+
+func TestDataOutlivesTheStack(t *testing.T) {
+	resources := readTemplate(t).Resources
+	require.Equal(t, tableType, resources["IdempotencyTable"].Type)
+	for name, r := range resources {
+		if r.Type == tableType || r.Type == "AWS::SQS::Queue" {
+			assert.Equal(t, "RetainExceptOnCreate", r.DeletionPolicy, name)
+			assert.Equal(t, "Retain", r.UpdateReplacePolicy, name)
+		}
+	}
 }
 
 func TestComposeFileIsValid(t *testing.T) {

@@ -39,6 +39,9 @@ func CreateTable(ctx context.Context, client *dynamodb.Client, table string, opt
 	if problem := s.layout.keyProblem(description); problem != "" {
 		return fmt.Errorf("dynamostore: table %s already exists, and %s", table, problem)
 	}
+	if hasNoTTL(description) {
+		return nil
+	}
 	if err := s.enableTTL(ctx, client); err != nil {
 		return fmt.Errorf("dynamostore: table %s is ready, but its TTL could not be turned on: %w", table, err)
 	}
@@ -124,6 +127,10 @@ func CheckTable(ctx context.Context, client *dynamodb.Client, table string, opti
 	if problem := s.layout.keyProblem(got.Table); problem != "" {
 		findings = append(findings, Finding{Check: "keys", Severe: true, Message: problem})
 	}
+	if hasNoTTL(got.Table) {
+		return append(findings, Finding{Check: "replicas", Message: "a strongly consistent global table has neither transactions nor TTL: " +
+			"attached writes fail on it, and expired records take up space until you delete them"}), nil
+	}
 	switch attr, err := s.ttlAttr(ctx, client); {
 	case err != nil:
 		findings = append(findings, Finding{Check: "ttl", Message: "the TTL setting could not be read: " + err.Error()})
@@ -161,18 +168,20 @@ func (l *layout) ttlProblem(attr string) string {
 	return fmt.Sprintf("TTL is on %q, but records keep their expiry in %q: change the one or the other", attr, l.ExpiryAttr)
 }
 
+// hasNoTTL reports whether DynamoDB refuses to turn on the table's TTL.
+func hasNoTTL(table *types.TableDescription) bool {
+	return table.MultiRegionConsistency == types.MultiRegionConsistencyStrong
+}
+
 func replicaFindings(table *types.TableDescription) []Finding {
 	if len(table.Replicas) == 0 {
 		return nil
-	}
-	if table.MultiRegionConsistency == types.MultiRegionConsistencyStrong {
-		return []Finding{{Check: "replicas", Message: "a strongly consistent global table has no transactions, so attached writes and phases fail on it"}}
 	}
 	regions := make([]string, len(table.Replicas))
 	for i, replica := range table.Replicas {
 		regions[i] = aws.ToString(replica.RegionName)
 	}
 	return []Finding{{Check: "replicas", Severe: true, Message: fmt.Sprintf(
-		"the table is replicated (%s) with eventual consistency, so two Regions can both claim a key: send each key to one Region, or use strong consistency",
+		"the table is replicated (%s) with eventual consistency, so two Regions can both claim a key: send each key to one Region, or use strong consistency, which has neither transactions nor TTL",
 		strings.Join(regions, ", "))}}
 }

@@ -59,6 +59,16 @@ func TestCreateTableLeavesAnExistingTTLAlone(t *testing.T) {
 	}
 }
 
+func TestAStronglyConsistentGlobalTableIsNotAskedForATTL(t *testing.T) {
+	global := described("ACTIVE", "S", `,"Replicas":[{"RegionName":"eu-west-1"}],"MultiRegionConsistency":"STRONG"`)
+	server := &script{replies: []dynamotest.Reply{failure("ResourceInUseException"), global, global, ttl("DISABLED", "")}}
+	require.NoError(t, dynamostore.CreateTable(t.Context(), server.client(), "payments", nil))
+	findings, err := dynamostore.CheckTable(t.Context(), server.client(), "payments", nil)
+	require.NoError(t, err)
+	require.Len(t, findings, 1)
+	assert.Contains(t, findings[0].Message, "neither transactions nor TTL")
+}
+
 func TestCheckTableFindsEachProblem(t *testing.T) {
 	const replica = `,"Replicas":[{"RegionName":"eu-west-1"}]`
 	sound, expiring := described("ACTIVE", "S", ""), ttl("ENABLING", "expiration")

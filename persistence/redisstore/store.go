@@ -2,7 +2,7 @@
 //
 // The guarantee lasts only as long as the server keeps a record. Set
 // maxmemory-policy to noeviction, and mind that a failover or a restart can
-// lose the latest writes.
+// lose the latest writes. On AWS, MemoryDB keeps them and ElastiCache may not.
 package redisstore
 
 import (
