@@ -13,6 +13,9 @@ import (
 
 // Store keeps records and decides nothing. It is safe for concurrent use,
 // returns soon after its context ends, and shares no Record.Data with callers.
+//
+// A store need not repeat a request. The library does that, and may send a
+// write again while the first is still under way.
 type Store interface {
 	// Get returns the latest record for the key, or nil if there is none. It
 	// may return an expired record.
@@ -21,7 +24,7 @@ type Store interface {
 	// Put stores the record if the condition holds, in one atomic step, and
 	// returns a *RefusedError if it does not. After any other error the write
 	// may have been applied, or may still be, unless the error matches
-	// ErrRejected.
+	// ErrRejected or ErrUnavailable.
 	Put(ctx context.Context, record Record, when Condition) error
 }
 
@@ -62,6 +65,22 @@ func (*RefusedError) Error() string { return "the stored record is not the expec
 // and repeating it would not help: a missing table, denied access, an invalid
 // request.
 var ErrRejected = errors.New("the store rejected the request")
+
+// ErrUnavailable is matched by a store's error when the request was not applied
+// and repeating it may help: throttling, a conflict with another transaction, a
+// refused connection.
+var ErrUnavailable = errors.New("the store cannot take the request now")
+
+// Pooled is a Store that keeps connections open between requests. They can die
+// unnoticed, as they do while Lambda freezes a process.
+type Pooled interface {
+	Store
+
+	// CloseIdleConnections keeps later requests off the connections that are
+	// idle now. It is called when a request has gone unanswered, just before
+	// that is sent again. It must not wait for the network.
+	CloseIdleConnections()
+}
 
 // Validator is a Store that can tell, without a request, that it was set up
 // wrongly. Wrapping a function asks it.

@@ -1,0 +1,178 @@
+// Package retry is the one place that sends a store request more than once.
+// Every write is conditional, so a repeat is always safe.
+//
+// A request that fails is repeated after a growing pause, until its budget is
+// spent. The requests of one [Policy] also hold each other back while the store
+// fails (brake.go), and get round a dead connection (silence.go).
+package retry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// Purpose decides a request's budget and its place in line.
+type Purpose int
+
+const (
+	// Start is a claim or a read. It waits while finished work cannot be stored.
+	Start Purpose = iota
+	// Tidy is a write that the caller can do without, or will make again.
+	Tidy
+	// Finish stores work that is done. With a timeout of 3 s, it outlasts an
+	// outage of 10 s.
+	Finish
+)
+
+const firstPause = 25 * time.Millisecond
+
+// Policy is shared by the requests that go to one store.
+type Policy struct {
+	timeout time.Duration
+	brake   brake
+	silence silence
+}
+
+// New returns a policy under which one send may take up to the timeout. All
+// other times follow from that.
+func New(store persistence.Store, timeout time.Duration) *Policy {
+	p := &Policy{timeout: timeout}
+	p.brake.holdFor, p.silence.patience = timeout/3, timeout/3
+	p.silence.pool, _ = store.(persistence.Pooled)
+	return p
+}
+
+// budget is for how long new tries may begin.
+func (p *Policy) budget(purpose Purpose) time.Duration {
+	switch purpose {
+	case Start:
+		return p.timeout
+	case Tidy:
+		return p.timeout / 3
+	default:
+		return p.timeout * 11 / 3
+	}
+}
+
+// Send makes one request of the store. It may be called twice at once.
+type Send func(context.Context) (*persistence.Record, error)
+
+// request is a Send with its repeats.
+type request struct {
+	purpose Purpose
+	key     string
+	// end is the end of the budget.
+	end          time.Time
+	longestPause time.Duration
+	failures     int
+	// inDoubt says that a send may have been applied, or may still be.
+	inDoubt bool
+}
+
+// Do sends a request about the key until the store answers or rejects it, the
+// budget is spent, or the context ends. Its error matches ErrRejected or
+// ErrUnavailable of package persistence only if no send can have been applied.
+func (p *Policy) Do(ctx context.Context, purpose Purpose, key string, send Send) (*persistence.Record, error) {
+	r := &request{purpose: purpose, key: key, end: time.Now().Add(p.budget(purpose)), longestPause: p.timeout / 4}
+	if deadline, ok := ctx.Deadline(); ok {
+		// A short invocation gets its tries closer together.
+		r.longestPause = min(r.longestPause, max(time.Until(deadline)/10, firstPause))
+	}
+	defer p.brake.leave(r)
+
+	// However long it is held back, a request gets one try.
+	if !p.awaitTurn(ctx, r) && ctx.Err() != nil {
+		return nil, fmt.Errorf("%w, and earlier results are waiting for it: %w", persistence.ErrUnavailable, ctx.Err())
+	}
+	for pause := firstPause; ; pause = min(2*pause, r.longestPause) {
+		record, err := p.try(ctx, r, send)
+		if IsAnswer(err) {
+			p.brake.noteAnswer()
+			return record, err
+		}
+		if errors.Is(err, persistence.ErrRejected) || ctx.Err() != nil {
+			return nil, r.giveUp(err)
+		}
+		p.brake.noteFailure(r)
+		if !r.wait(ctx, pause) || !p.awaitTurn(ctx, r) {
+			return nil, r.giveUp(err)
+		}
+	}
+}
+
+// IsAnswer reports whether a request that ended in err was served by the store,
+// as it was if a condition failed.
+func IsAnswer(err error) bool {
+	_, refused := errors.AsType[*persistence.RefusedError](err)
+	_, cancelled := errors.AsType[*persistence.WriteError](err)
+	return err == nil || refused || cancelled && !errors.Is(err, persistence.ErrUnavailable)
+}
+
+// NotApplied reports whether a request that ended in err is sure to have had no effect.
+func NotApplied(err error) bool {
+	return errors.Is(err, persistence.ErrRejected) || errors.Is(err, persistence.ErrUnavailable)
+}
+
+func (p *Policy) awaitTurn(ctx context.Context, r *request) bool {
+	for pause := firstPause; !p.brake.admits(r); pause = r.askingPause() {
+		if !r.wait(ctx, pause) {
+			return false
+		}
+	}
+	return true
+}
+
+// askingPause is how often a request that is held back asks again.
+func (r *request) askingPause() time.Duration { return max(r.longestPause/6, firstPause) }
+
+// wait pauses, and reports whether there is time for another try.
+func (r *request) wait(ctx context.Context, longest time.Duration) bool {
+	pause := r.jitter(longest)
+	return pause < time.Until(r.end) && sleep(ctx, pause)
+}
+
+// jitter is from half the limit to all of it. It depends only on the clock and
+// on the end of the key, which is never random, so that a run in virtual time can
+// be repeated.
+func (r *request) jitter(limit time.Duration) time.Duration {
+	salt := crc32.ChecksumIEEE([]byte(r.key[strings.LastIndexByte(r.key, '#')+1:]))
+	random := rand.NewPCG(uint64(time.Now().UnixNano()), uint64(salt)).Uint64()
+	return limit - time.Duration(random%uint64(limit/2+1))
+}
+
+func (r *request) giveUp(last error) error {
+	if r.inDoubt && NotApplied(last) {
+		return doubtfulError{last}
+	}
+	return last
+}
+
+// doubtfulError is the last send's error, without its promise that nothing was
+// applied. It has no Unwrap, through which errors.Is would find that promise.
+type doubtfulError struct{ error }
+
+func (e doubtfulError) Is(target error) bool {
+	return !NotApplied(target) && errors.Is(e.error, target)
+}
+
+func (e doubtfulError) As(target any) bool {
+	_, wantsWriteError := target.(**persistence.WriteError)
+	return !wantsWriteError && errors.As(e.error, target)
+}
+
+// sleep reports whether the whole duration passed before the context ended.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,322 @@
+package retry_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+const (
+	timeout = 3 * time.Second
+	never   = time.Hour
+	prompt  = 5 * time.Millisecond
+)
+
+var (
+	errThrottled = fmt.Errorf("throttled: %w", persistence.ErrUnavailable)
+	errDenied    = fmt.Errorf("denied: %w", persistence.ErrRejected)
+	errReset     = errors.New("connection reset")
+)
+
+// reply is how a send ends, and when.
+type reply struct {
+	after time.Duration
+	err   error
+}
+
+// server answers as its rule says. The rule is called for one send at a time.
+type server struct {
+	persistence.Store
+	*testing.T
+	policy *retry.Policy
+	began  time.Time
+
+	mu            sync.Mutex
+	rule          func(key string) reply
+	sends, closes int
+}
+
+func scenario(t *testing.T, test func(*server)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{T: t, began: time.Now()}
+		s.policy = retry.New(s, timeout)
+		test(s)
+	})
+}
+
+func (s *server) CloseIdleConnections() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closes++
+}
+
+func (s *server) elapsed() time.Duration { return time.Since(s.began) }
+
+// script gives the replies in turn, and repeats the last.
+func (s *server) script(replies ...reply) {
+	s.rule = func(string) reply { return replies[min(s.sends, len(replies))-1] }
+}
+
+// failsFor fails every send for the given time.
+func (s *server) failsFor(length time.Duration, failure reply) {
+	s.rule = func(string) reply {
+		if s.elapsed() < length {
+			return failure
+		}
+		return reply{after: prompt}
+	}
+}
+
+func (s *server) do(ctx context.Context, purpose retry.Purpose, key string) error {
+	_, err := s.policy.Do(ctx, purpose, key, func(ctx context.Context) (*persistence.Record, error) {
+		s.mu.Lock()
+		s.sends++
+		next := s.rule(key)
+		s.mu.Unlock()
+		select {
+		case <-time.After(next.after):
+			return nil, next.err
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	})
+	return err
+}
+
+// crowd makes that many requests at once, and counts those that fail.
+func (s *server) crowd(count int, purpose retry.Purpose) int {
+	var failed atomic.Int32
+	var all sync.WaitGroup
+	for i := range count {
+		all.Go(func() {
+			if s.do(s.Context(), purpose, fmt.Sprint(i)) != nil {
+				failed.Add(1)
+			}
+		})
+	}
+	all.Wait()
+	return int(failed.Load())
+}
+
+func TestAPassingFaultIsRepeatedQuickly(t *testing.T) {
+	scenario(t, func(s *server) {
+		conflict := &persistence.WriteError{Err: errThrottled}
+		s.script(reply{err: errThrottled}, reply{err: errReset}, reply{err: conflict}, reply{})
+		assert.NoError(s, s.do(s.Context(), retry.Start, "k"))
+		assert.Equal(s, 4, s.sends)
+		assert.Less(s, s.elapsed(), 400*time.Millisecond)
+	})
+}
+
+func TestAnAnswerOrARejectionIsNotRepeated(t *testing.T) {
+	for _, err := range []error{&persistence.RefusedError{}, &persistence.WriteError{}, errDenied} {
+		scenario(t, func(s *server) {
+			s.script(reply{err: err})
+			assert.Equal(s, err, s.do(s.Context(), retry.Finish, "k"))
+			assert.Equal(s, 1, s.sends)
+		})
+	}
+}
+
+func TestAnErrorSaysNotAppliedOnlyIfNoSendCanHaveBeen(t *testing.T) {
+	for want, scripts := range map[bool][][]reply{
+		true: {{{err: errThrottled}}, {{err: errThrottled}, {err: errDenied}}},
+		false: {
+			{{err: errReset}, {err: errThrottled}},
+			{{err: errReset}, {err: errDenied}},
+			{{after: never}, {err: errDenied}},
+			{{after: 2 * time.Second, err: errDenied}, {after: never}},
+		},
+	} {
+		for _, script := range scripts {
+			scenario(t, func(s *server) {
+				s.script(script...)
+				err := s.do(s.Context(), retry.Start, "k")
+				require.Error(s, err)
+				assert.Equal(s, want, retry.NotApplied(err), "%v", script)
+			})
+		}
+	}
+}
+
+func TestDoubtKeepsTheCauseButNoClaimThatNothingCommitted(t *testing.T) {
+	scenario(t, func(s *server) {
+		s.script(reply{err: errReset}, reply{err: &persistence.WriteError{Err: errors.Join(errThrottled, context.DeadlineExceeded)}})
+		err := s.do(s.Context(), retry.Tidy, "k")
+		assert.ErrorIs(s, err, context.DeadlineExceeded)
+		assert.ErrorAs(s, err, new(interface{ Timeout() bool }))
+		assert.NotErrorAs(s, err, new(*persistence.WriteError))
+	})
+}
+
+func TestEachPurposeHasItsBudget(t *testing.T) {
+	for purpose, budget := range map[retry.Purpose]time.Duration{retry.Tidy: time.Second, retry.Start: 3 * time.Second, retry.Finish: 11 * time.Second} {
+		scenario(t, func(s *server) {
+			s.failsFor(never, reply{err: errThrottled})
+			assert.Equal(s, errThrottled, s.do(s.Context(), purpose, "k"))
+			assert.InDelta(s, budget-400*time.Millisecond, s.elapsed(), float64(400*time.Millisecond))
+			assert.LessOrEqual(s, s.sends, 21)
+		})
+	}
+}
+
+func TestRepeatsEndWithTheContext(t *testing.T) {
+	scenario(t, func(s *server) {
+		s.failsFor(never, reply{err: errThrottled})
+		ctx, cancel := context.WithTimeout(s.Context(), 100*time.Millisecond)
+		defer cancel()
+		assert.Equal(s, errThrottled, s.do(ctx, retry.Finish, "k"))
+		assert.Equal(s, 100*time.Millisecond, s.elapsed())
+	})
+}
+
+func TestResultsOutlastAnOutageOfTenSeconds(t *testing.T) {
+	for _, failure := range []reply{{prompt, errThrottled}, {prompt, errReset}, {after: never}} {
+		for _, count := range []int{1, 100} {
+			for outage := 9 * time.Second; outage <= 10*time.Second; outage += time.Second / 2 {
+				scenario(t, func(s *server) {
+					s.failsFor(outage, failure)
+					assert.Zero(s, s.crowd(count, retry.Finish), "%d results, %v of %v", count, outage, failure)
+				})
+			}
+		}
+	}
+}
+
+func TestAShortInvocationTriesUntilNearItsEnd(t *testing.T) {
+	scenario(t, func(s *server) {
+		s.failsFor(2600*time.Millisecond, reply{prompt, errThrottled})
+		ctx, cancel := context.WithTimeout(s.Context(), 3*time.Second)
+		defer cancel()
+		assert.NoError(s, s.do(ctx, retry.Finish, "k"))
+	})
+}
+
+func TestACrowdBacksOffAsAWhole(t *testing.T) {
+	scenario(t, func(s *server) {
+		s.failsFor(never, reply{prompt, errThrottled})
+		s.crowd(300, retry.Finish)
+		assert.LessOrEqual(s, s.sends, 300+20)
+	})
+}
+
+func TestACrowdGetsThroughAStoreThatFailsAtRandom(t *testing.T) {
+	scenario(t, func(s *server) {
+		random := rand.New(rand.NewPCG(1, 2))
+		s.rule = func(string) reply { return reply{prompt, []error{nil, errThrottled}[random.IntN(2)]} }
+		assert.LessOrEqual(s, s.crowd(300, retry.Finish), 1) // each has 20 tries
+	})
+}
+
+func TestResultsComeBeforeNewWork(t *testing.T) {
+	scenario(t, func(s *server) {
+		var free time.Time // It takes 50 requests a second.
+		s.rule = func(string) reply {
+			if time.Now().Before(free) {
+				return reply{prompt, errThrottled}
+			}
+			free = time.Now().Add(time.Second / 50)
+			return reply{after: prompt}
+		}
+		var stored, unstored atomic.Int32
+		var workers sync.WaitGroup
+		for i := range 200 {
+			workers.Go(func() {
+				for key := fmt.Sprint(i); s.elapsed() < 30*time.Second; {
+					if s.do(s.Context(), retry.Start, key) != nil {
+						continue
+					}
+					time.Sleep(time.Second)
+					if s.do(s.Context(), retry.Finish, key) == nil {
+						stored.Add(1)
+					} else {
+						unstored.Add(1)
+					}
+				}
+			})
+		}
+		workers.Wait()
+		assert.Zero(s, unstored.Load())
+		assert.Greater(s, stored.Load(), int32(300), "of the 750 that it has room for")
+	})
+}
+
+func TestOneThrottledKeyHoldsTheOthersOnlyBriefly(t *testing.T) {
+	scenario(t, func(s *server) {
+		s.rule = func(key string) reply { return reply{prompt, map[string]error{"hot": errThrottled}[key]} }
+		var hot sync.WaitGroup
+		defer hot.Wait()
+		hot.Go(func() { assert.Error(s, s.do(s.Context(), retry.Finish, "hot")) })
+		time.Sleep(2 * prompt)
+
+		hurried, cancel := context.WithTimeout(s.Context(), 100*time.Millisecond)
+		defer cancel()
+		assert.ErrorIs(s, s.do(hurried, retry.Start, "cold"), persistence.ErrUnavailable)
+		for range 100 {
+			assert.NoError(s, s.do(s.Context(), retry.Start, "cold"))
+		}
+		assert.InDelta(s, time.Second+100*prompt, s.elapsed(), float64(150*time.Millisecond))
+	})
+}
+
+func TestASilentRequestIsSentAgainAndOnlyAnAnswerEndsTheFirst(t *testing.T) {
+	const slow = 2500 * time.Millisecond
+	for name, test := range map[string]struct {
+		replies []reply
+		took    time.Duration
+	}{
+		"prompt":                     {[]reply{{after: 900 * time.Millisecond}}, 900 * time.Millisecond},
+		"dead connection":            {[]reply{{after: never}, {}}, time.Second},
+		"slow store":                 {[]reply{{after: slow}, {after: slow}}, slow},
+		"the second is throttled":    {[]reply{{after: 1300 * time.Millisecond}, {err: errThrottled}}, 1300 * time.Millisecond},
+		"the second is rejected":     {[]reply{{after: 1300 * time.Millisecond}, {err: errDenied}}, 1300 * time.Millisecond},
+		"dead, and throttled at 1 s": {[]reply{{after: never}, {err: errThrottled}, {}}, 2 * time.Second},
+	} {
+		scenario(t, func(s *server) {
+			s.script(test.replies...)
+			assert.NoError(s, s.do(s.Context(), retry.Start, "k"), name)
+			assert.InDelta(s, test.took, s.elapsed(), float64(150*time.Millisecond), name)
+			assert.Equal(s, len(test.replies), s.sends, name)
+		})
+	}
+}
+
+func TestDeadConnectionsFailNoRequest(t *testing.T) {
+	for _, count := range []int{1, 200} {
+		scenario(t, func(s *server) {
+			s.rule = func(string) reply {
+				if s.closes == 0 {
+					return reply{after: never}
+				}
+				return reply{after: prompt}
+			}
+			assert.Zero(s, s.crowd(count, retry.Start))
+			assert.Less(s, s.elapsed(), 1200*time.Millisecond)
+			assert.Equal(s, 1, s.closes)
+		})
+	}
+}
+
+func TestASlowStoreGetsOneSecondSendFromAWholeCrowd(t *testing.T) {
+	scenario(t, func(s *server) {
+		s.script(reply{after: 1800 * time.Millisecond})
+		for range 3 {
+			assert.Zero(s, s.crowd(400, retry.Finish))
+		}
+		assert.Equal(s, 3*400+1, s.sends)
+		assert.Equal(s, 1, s.closes)
+	})
+}

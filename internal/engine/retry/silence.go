@@ -1,0 +1,103 @@
+package retry
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// silence tells a dead connection, which a second send gets round, from a slow
+// store, which a second send slows further. Over dead connections a reply is
+// prompt or never comes. So a slow reply rules second sends out for a while, and
+// otherwise one request tries for all: the rest follow only if it overtakes its
+// own first send.
+type silence struct {
+	// patience is how long a request is silent before it may be sent again.
+	patience time.Duration
+	pool     persistence.Pooled // nil if the store has none
+
+	mu                              sync.Mutex // guards the rest
+	slowUntil, nextTrial, overtaken time.Time
+}
+
+// try sends the request, and again beside that if it stays silent. The first send
+// ends early only for an answer, since it may just be slow.
+func (p *Policy) try(ctx context.Context, r *request, send Send) (*persistence.Record, error) {
+	sent := time.Now()
+	ctx, cancel := context.WithDeadline(ctx, sent.Add(p.timeout))
+	defer cancel()
+	deadline, _ := ctx.Deadline()
+
+	var second struct {
+		sync.WaitGroup
+		record            *persistence.Record
+		err               error
+		answered, inDoubt bool
+	}
+	second.Add(1)
+	timer := time.AfterFunc(deadline.Sub(sent)/3, func() {
+		defer second.Done()
+		for last, pause := sent, firstPause; !second.answered && sleep(ctx, r.jitter(pause)); pause = r.askingPause() {
+			if !p.silence.allowsSecondSend(last) {
+				continue
+			}
+			last = time.Now()
+			second.record, second.err = p.silence.timed(ctx, send)
+			if second.answered = IsAnswer(second.err); second.answered {
+				p.silence.noteOvertaking()
+				cancel()
+			}
+			second.inDoubt = second.inDoubt || !NotApplied(second.err)
+		}
+	})
+
+	record, err := p.silence.timed(ctx, send)
+	if !timer.Stop() {
+		cancel()
+		second.Wait()
+	}
+	r.inDoubt = r.inDoubt || second.inDoubt || !NotApplied(err)
+	if second.answered && !IsAnswer(err) {
+		return second.record, second.err
+	}
+	return record, err
+}
+
+// timed sends once, and notes a slow answer.
+func (s *silence) timed(ctx context.Context, send Send) (*persistence.Record, error) {
+	sent := time.Now()
+	record, err := send(ctx)
+	if took := time.Since(sent); took > s.patience/2 && IsAnswer(err) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.slowUntil = time.Now().Add(took)
+	}
+	return record, err
+}
+
+// allowsSecondSend is asked about a silent request that was last sent at the given time.
+func (s *silence) allowsSecondSend(sent time.Time) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch now := time.Now(); {
+	case now.Before(s.slowUntil):
+		return false
+	case sent.Before(s.overtaken):
+	case now.Before(s.nextTrial):
+		return false
+	default:
+		s.nextTrial = now.Add(s.patience)
+		if s.pool != nil {
+			s.pool.CloseIdleConnections() // or the second send may take another dead one
+		}
+	}
+	return true
+}
+
+func (s *silence) noteOvertaking() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.overtaken, s.nextTrial = time.Now(), time.Time{}
+}
