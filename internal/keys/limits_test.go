@@ -47,8 +47,8 @@ func TestInputPastALimitIsRefusedInBoundedMemory(t *testing.T) {
 		"nesting":      {"", strings.Repeat("[", 6<<20), "limit of 10000 levels", 1 << 20},
 		"body nesting": {"powertools_json(@)", quote(strings.Repeat("[", 1<<16)), "limit of 10000 levels", 2 << 20},
 		"exponent":     {"", "1e" + strings.Repeat("9", 1<<16), "limit of 999999999", 1 << 20},
-		"inflated":     {"powertools_base64_gzip(@)", inflatingTo(2048), "once inflated", 5 * canon.MaxSize},
-		"inflated sum": {"[*].powertools_base64_gzip(@)", "[" + strings.Repeat(inflatingTo(1)+",", 999) + "null]", "once inflated", 8 * canon.MaxSize},
+		"inflated":     {"powertools_base64_gzip(@)", inflatingTo(2048), "once inflated", 8 << 20},
+		"inflated sum": {"[*].powertools_base64_gzip(@)", "[" + strings.Repeat(inflatingTo(1)+",", 999) + "null]", "once inflated", canon.MaxSize + 8<<20},
 	} {
 		used, err := allocated(deriver(t, keys.Rules{KeyPath: c.path}), c.event)
 		assert.ErrorIs(t, err, fault.ErrBadInput, name)
@@ -71,6 +71,28 @@ func TestMemoryGrowsInStepWithInput(t *testing.T) {
 		large, err := allocated(d, shape.OfSize(500_000))
 		require.NoError(t, err)
 		assert.Less(t, large, 20*small, shape.Name)
+	}
+}
+
+func TestAnEventAtLambdasLimitTakesLittleMemory(t *testing.T) {
+	const size = 6 << 20
+	shapes := map[string]string{
+		"digits": "[" + strings.Repeat("1,", size/2) + "1]",
+		"orders": string(workload.JSON(workload.NewOrder(size, 1))),
+	}
+	for _, shape := range workload.Shapes() {
+		shapes[shape.Name] = shape.OfSize(size)
+	}
+	for _, c := range []struct {
+		shape, path string
+		most        float64 // times the size
+	}{
+		{"digits", "", 0.1}, {"digits", "length(data)", 0.1}, {"numbers", "", 0.1}, {"numbers", "length(data)", 0.1},
+		{"text", "", 0.1}, {"orders", "", 2}, {"wide", "", 2.5},
+	} {
+		used, err := allocated(deriver(t, keys.Rules{KeyPath: c.path}), `{"data":`+shapes[c.shape]+`}`)
+		require.NoError(t, err)
+		assert.Less(t, float64(used)/size, c.most, c)
 	}
 }
 

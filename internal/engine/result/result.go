@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/gunzip"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -91,7 +92,7 @@ func Unpack(ctx context.Context, record *persistence.Record, get Getter) (Outcom
 		outcome.Data, err = join(ctx, record, get)
 	}
 	if compressed && err == nil {
-		if outcome.Data, err = decompress(outcome.Data); err != nil {
+		if outcome.Data, err = gunzip.Bytes(outcome.Data, MaxSize); err != nil {
 			err = fault.ResultLost("the data of %s is damaged: %w", record.Key, err)
 		}
 	}

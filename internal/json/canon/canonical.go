@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash"
 	"maps"
 	"slices"
 	"strconv"
@@ -29,21 +30,40 @@ func Sum(json []byte) ([32]byte, error) {
 	return SumValue(nil, doc.Root())
 }
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
+// hasher takes in a canonical form piece by piece, so that none is held whole.
+type hasher struct {
+	hash.Hash
+	buf []byte
+}
+
+const pieceSize = 16 << 10
+
+var hashers = sync.Pool{New: func() any { return &hasher{Hash: sha256.New()} }}
+
+// drain hashes and empties a form that has reached pieceSize. A nil hasher keeps all of it.
+func (h *hasher) drain(form []byte) []byte {
+	if len(form) < pieceSize || h == nil {
+		return form
+	}
+	h.Write(form)
+	return form[:0]
+}
 
 // SumValue returns the SHA-256 of prefix and the canonical form of value.
 //
 // A value, here and throughout the package, is nil, a bool, float64, Number,
 // string or Node, or a []any or map[string]any of values.
 func SumValue(prefix []byte, value any) ([32]byte, error) {
-	buf := buffers.Get().(*[]byte)
-	defer buffers.Put(buf)
-	form, err := Append(append((*buf)[:0], prefix...), value)
+	h := hashers.Get().(*hasher)
+	defer hashers.Put(h)
+	h.Reset()
+	rest, err := appendValue(append(h.buf[:0], prefix...), value, h)
 	if err != nil {
 		return [32]byte{}, err
 	}
-	*buf = form
-	return sha256.Sum256(form), nil
+	h.Write(rest)
+	h.buf = h.Sum(rest[:0])
+	return [32]byte(h.buf), nil
 }
 
 // Equal returns a test for being the same JSON as value.
@@ -59,7 +79,9 @@ func Equal(value any) func(other any) (bool, error) {
 
 // Append appends the canonical form of value, version 1. Stored keys depend on
 // every byte of it; docs/keys.md is its specification.
-func Append(dst []byte, value any) (_ []byte, err error) {
+func Append(dst []byte, value any) ([]byte, error) { return appendValue(dst, value, nil) }
+
+func appendValue(dst []byte, value any, h *hasher) (_ []byte, err error) {
 	switch v := value.(type) {
 	case nil:
 		return append(dst, byte(Null)), nil
@@ -76,11 +98,14 @@ func Append(dst []byte, value any) (_ []byte, err error) {
 		if err := v.Flaw(); err != nil {
 			return nil, err
 		}
-		return v.doc.appendCanonical(slices.Grow(dst, len(v.Raw())), v.index)
+		if h == nil {
+			dst = slices.Grow(dst, len(v.Raw()))
+		}
+		return v.doc.appendCanonical(dst, v.token, h)
 	case []any:
 		dst = append(dst, '[')
 		for _, element := range v {
-			if dst, err = Append(dst, element); err != nil {
+			if dst, err = appendValue(h.drain(dst), element, h); err != nil {
 				return nil, err
 			}
 		}
@@ -88,7 +113,7 @@ func Append(dst []byte, value any) (_ []byte, err error) {
 	case map[string]any:
 		dst = append(dst, '{')
 		for _, name := range slices.Sorted(maps.Keys(v)) {
-			if dst, err = Append(appendString(dst, name), v[name]); err != nil {
+			if dst, err = appendValue(appendString(h.drain(dst), name), v[name], h); err != nil {
 				return nil, err
 			}
 		}
@@ -113,8 +138,7 @@ func (d *Document) appendString(dst []byte, t token) []byte {
 
 // appendCanonical visits members in sorted order, rather than sorting what it
 // has written, so each byte is copied once at any depth.
-func (d *Document) appendCanonical(dst []byte, i uint32) (_ []byte, err error) {
-	t := d.tokens[i]
+func (d *Document) appendCanonical(dst []byte, t token, h *hasher) (_ []byte, err error) {
 	switch c := d.src[t.start&offsetMask]; Kind(c) {
 	case String:
 		return d.appendString(dst, t), nil
@@ -122,8 +146,8 @@ func (d *Document) appendCanonical(dst []byte, i uint32) (_ []byte, err error) {
 		return append(dst, c), nil
 	case Array:
 		dst = append(dst, '[')
-		for i++; i < t.end; i = d.after(i) {
-			if dst, err = d.appendCanonical(dst, i); err != nil {
+		for element := range (Node{d, t}).Elements() {
+			if dst, err = d.appendCanonical(h.drain(dst), element.token, h); err != nil {
 				return nil, err
 			}
 		}
@@ -132,17 +156,25 @@ func (d *Document) appendCanonical(dst []byte, i uint32) (_ []byte, err error) {
 		base := len(d.members)
 		dst = append(dst, '{')
 		var previous []byte
-		members := d.pushSorted(i)
+		repeated := false
+		members := d.pushSorted(Node{d, t})
 		for at, m := range members {
+			// The forms of members with one name are kept, to be compared.
+			h, repeats := h, repeated
+			if repeated = at+1 < len(members) && d.sameName(m, members[at+1]); repeats || repeated {
+				h = nil
+			}
+			dst = h.drain(dst)
 			start := len(dst)
 			dst = d.appendString(dst, d.tokens[m.name])
 			if t := d.tokens[m.name+1]; d.src[t.start&offsetMask] == '"' {
 				dst = d.appendString(dst, t)
-			} else if dst, err = d.appendCanonical(dst, m.name+1); err != nil {
+			} else if dst, err = d.appendCanonical(dst, t, h); err != nil {
 				return nil, err
 			}
 			switch {
-			case at == 0 || !d.sameName(m, members[at-1]):
+			case h != nil:
+			case !repeats:
 				previous = dst[start:]
 			case bytes.Equal(previous, dst[start:]):
 				dst = dst[:start]

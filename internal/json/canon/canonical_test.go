@@ -1,6 +1,7 @@
 package canon_test
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"math/rand/v2"
 	"os"
@@ -112,6 +113,18 @@ func TestAnySpellingSumsLikeItsFullDecode(t *testing.T) {
 		requireSameAsFullDecode(t, text)
 		require.Equal(t, sum(t, text), sum(t, jsontest.Spell(random, value)))
 	})
+}
+
+func TestALargeValueSumsAsItsWholeForm(t *testing.T) {
+	long := `["` + strings.Repeat(`text","`, 5000) + `", 1.0 , 2,true` + "\n" + `,null]`
+	text := `{"a":` + long + `,"b":` + long + `,"b":` + long + `,"c":{"d":` + long + `,"d":` + long + `}}`
+	form, err := canon.Append(nil, rootOf(t, text))
+	require.NoError(t, err)
+	assert.Equal(t, sha256.Sum256(form), sum(t, text))
+	requireSameAsFullDecode(t, text)
+
+	_, err = canon.Sum([]byte(`{"b":` + long + `,"b":["other",` + long[len(`["text",`):] + `}`))
+	assert.ErrorIs(t, err, canon.ErrDuplicate)
 }
 
 func TestEscapesAreReadAtEveryAlignment(t *testing.T) {

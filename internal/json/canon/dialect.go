@@ -84,7 +84,7 @@ func (l Dialect) appendNode(dst []byte, n Node, agreed bool) (_ []byte, err erro
 	switch n.Kind() {
 	case String:
 		raw := n.Raw()
-		if n.doc.tokens[n.index].start <= offsetMask && bytes.IndexByte(raw, 0x7f) < 0 {
+		if n.IsPlain() && bytes.IndexByte(raw, 0x7f) < 0 {
 			return append(dst, raw...), nil
 		}
 		return appendQuoted(dst, string(n.Text()), l == Python), nil
@@ -110,11 +110,11 @@ func (l Dialect) appendNode(dst []byte, n Node, agreed bool) (_ []byte, err erro
 func (l Dialect) appendObject(dst []byte, n Node, agreed bool) (_ []byte, err error) {
 	d := n.doc
 	defer func(base int) { d.members = d.members[:base] }(len(d.members))
-	all := d.pushSorted(n.index)
+	all := d.pushSorted(n)
 	members := slices.CompactFunc(all, d.sameName)
 	if len(members) < len(all) && !agreed {
 		// Settled here for everything inside too, so that nesting cannot multiply the work.
-		_, err = d.appendCanonical(nil, n.index)
+		_, err = d.appendCanonical(nil, n.token, nil)
 		agreed = true
 	}
 	if err == nil && l == TypeScript {
@@ -125,10 +125,10 @@ func (l Dialect) appendObject(dst []byte, n Node, agreed bool) (_ []byte, err er
 	}
 	dst = append(dst, '{')
 	for i, m := range members {
-		if dst, err = l.appendNode(l.separate(dst, i), Node{d, m.name}, agreed); err != nil {
+		if dst, err = l.appendNode(l.separate(dst, i), d.node(m.name), agreed); err != nil {
 			return nil, err
 		}
-		if dst, err = l.appendNode(l.punctuate(dst, ':'), Node{d, m.name + 1}, agreed); err != nil {
+		if dst, err = l.appendNode(l.punctuate(dst, ':'), d.node(m.name+1), agreed); err != nil {
 			return nil, err
 		}
 	}

@@ -9,10 +9,13 @@ package canon
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"iter"
+	"math/bits"
 	"slices"
 	"sync"
+	"unsafe"
 )
 
 // The limits on what is read.
@@ -48,17 +51,19 @@ type Flaw struct {
 	Err    error
 }
 
-// token is a scalar, a member name or a bracket.
+// token is a scalar, a member name, a bracket or a run. A run is numbers in a row,
+// with any word before them. Tokens of their own could outweigh their text fourfold.
 type token struct {
 	start uint32 // offset of the first byte, with flags in the high bits
-	end   uint32 // offset past the last byte; in an opening bracket, the closing one's index
+	end   uint32 // offset past the last byte; in a bracket, the index of its partner
 }
 
 const (
 	flagEscaped   = 1 << 31 // a string with a backslash
 	flagNonASCII  = 1 << 30 // a string with a byte past 0x7f
 	flagContainer = 1 << 29 // an opening bracket
-	offsetMask    = flagContainer - 1
+	flagRun       = 1 << 28
+	offsetMask    = flagRun - 1
 )
 
 var documents = sync.Pool{New: func() any { return new(Document) }}
@@ -78,13 +83,9 @@ func ParseAnyBytes(src []byte) (*Document, error) {
 func TrimBOM(src []byte) []byte { return bytes.TrimPrefix(src, []byte("\uFEFF")) }
 
 // ParseString is Parse for a string, which may start with a byte order mark.
+// It makes no copy, so nothing may write to what its nodes return.
 func ParseString(src string) (*Document, error) {
-	if len(src) > MaxSize {
-		return nil, ErrTooLarge
-	}
-	d := documents.Get().(*Document)
-	d.owned = append(d.owned[:0], src...)
-	return d.parse(TrimBOM(d.owned), true)
+	return Parse(TrimBOM(unsafe.Slice(unsafe.StringData(src), len(src))))
 }
 
 // ParseText is ParseString for the content of a string.
@@ -115,7 +116,9 @@ func (d *Document) Release() {
 }
 
 // Root returns the outermost value.
-func (d *Document) Root() Node { return Node{d, 0} }
+func (d *Document) Root() Node { return d.node(0) }
+
+func (d *Document) node(i uint32) Node { return Node{d, d.tokens[i]} }
 
 // after returns the index of the first token past the value at i.
 func (d *Document) after(i uint32) uint32 {
@@ -141,13 +144,16 @@ const (
 
 // Node is one value of a Document.
 type Node struct {
-	doc   *Document
-	index uint32
+	doc *Document
+	token
 }
+
+// first returns the index of the first token within an array or object.
+func (n Node) first() uint32 { return n.doc.tokens[n.end].end + 1 }
 
 // Kind returns the node's type.
 func (n Node) Kind() Kind {
-	c := n.doc.src[n.doc.tokens[n.index].start&offsetMask]
+	c := n.doc.src[n.start&offsetMask]
 	if c == '-' || isDigit(c) {
 		return Numeric
 	}
@@ -155,11 +161,10 @@ func (n Node) Kind() Kind {
 }
 
 func (n Node) span() (start, end int) {
-	t := n.doc.tokens[n.index]
-	if t.start&flagContainer != 0 {
-		t.end = n.doc.tokens[t.end].end
+	if n.start&flagContainer != 0 {
+		n.end = n.doc.tokens[n.end].start + 1
 	}
-	return int(t.start & offsetMask), int(t.end)
+	return int(n.start & offsetMask), int(n.end)
 }
 
 // Raw returns the node as it is written.
@@ -171,9 +176,8 @@ func (n Node) Raw() []byte {
 // Text returns the content of a string, valid until the next use of the
 // document. It is UTF-8, in which a lone surrogate takes its three bytes.
 func (n Node) Text() []byte {
-	t := n.doc.tokens[n.index]
-	text := n.doc.src[t.start&offsetMask+1 : t.end-1]
-	if t.start&flagEscaped == 0 {
+	text := n.doc.src[n.start&offsetMask+1 : n.end-1]
+	if n.start&flagEscaped == 0 {
 		return text
 	}
 	n.doc.scratch = appendUnescaped(n.doc.scratch[:0], text)
@@ -182,23 +186,26 @@ func (n Node) Text() []byte {
 
 // Spells reports whether a string is written as exactly this text.
 func (n Node) Spells(text []byte) bool {
-	t := n.doc.tokens[n.index]
-	return t.start&flagEscaped == 0 && string(n.doc.src[t.start&offsetMask+1:t.end-1]) == string(text)
+	return n.start&flagEscaped == 0 && string(n.doc.src[n.start&offsetMask+1:n.end-1]) == string(text)
 }
 
 // IsPlain reports whether a string is ASCII without escapes.
-func (n Node) IsPlain() bool { return n.doc.tokens[n.index].start <= offsetMask }
+func (n Node) IsPlain() bool { return n.start <= offsetMask }
 
 // Len counts an array's elements, or an object's names and values.
 func (n Node) Len() (count int) {
-	for range n.Elements() {
+	d := n.doc
+	for i := n.first(); i < n.end; i = d.after(i) {
+		if t := d.tokens[i]; t.start&flagRun != 0 {
+			count += bytes.Count(d.src[t.start&offsetMask:t.end], []byte(","))
+		}
 		count++
 	}
 	return count
 }
 
 // Filled reports whether the node is an array or object with something in it.
-func (n Node) Filled() bool { return n.doc.after(n.index) > n.index+2 }
+func (n Node) Filled() bool { return n.start&flagContainer != 0 && n.first() < n.end }
 
 // Flaw returns the first flaw in or at the node, or nil.
 func (n Node) Flaw() error {
@@ -218,17 +225,52 @@ func (n Node) Flaw() error {
 func (n Node) Elements() iter.Seq[Node] {
 	return func(yield func(Node) bool) {
 		d := n.doc
-		for i, end := n.index+1, d.tokens[n.index].end; i < end && yield(Node{d, i}); {
-			i = d.after(i)
+		var element, rest token
+		for i := n.first(); i < n.end; {
+			if element = rest; rest.end == 0 {
+				element = d.tokens[i]
+			}
+			if element.start&flagRun != 0 {
+				element, rest = d.cut(element)
+			}
+			if !yield(Node{d, element}) {
+				return
+			}
+			if rest.end == 0 {
+				i = d.after(i)
+			}
 		}
 	}
+}
+
+// cut returns the first element of a run, and the rest or the zero token.
+func (d *Document) cut(run token) (first, rest token) {
+	start := run.start & offsetMask
+	text, comma := d.src[start:run.end], 0
+	for ; comma+8 <= len(text); comma += 8 {
+		if commas := matching(binary.LittleEndian.Uint64(text[comma:]), ','); commas != 0 {
+			comma += bits.TrailingZeros64(commas) >> 3
+			break
+		}
+	}
+	for comma < len(text) && text[comma] != ',' {
+		comma++
+	}
+	if comma == len(text) {
+		return token{start, run.end}, token{}
+	}
+	end := comma
+	for text[end-1] <= ' ' {
+		end--
+	}
+	return token{start, start + uint32(end)}, token{run.start + uint32(skipSpace(text, comma+1)), run.end}
 }
 
 // Members yields the names and values of an object, as they are written.
 func (n Node) Members() iter.Seq2[Node, Node] {
 	return func(yield func(name, value Node) bool) {
 		d := n.doc
-		for i, end := n.index+1, d.tokens[n.index].end; i < end && yield(Node{d, i}, Node{d, i + 1}); {
+		for i := n.first(); i < n.end && yield(d.node(i), d.node(i+1)); {
 			i = d.after(i + 1)
 		}
 	}
@@ -237,9 +279,8 @@ func (n Node) Members() iter.Seq2[Node, Node] {
 // EqualFold reports whether a string is name in some letter case, which is how
 // encoding/json matches a member to a field.
 func (n Node) EqualFold(name []byte) bool {
-	t := n.doc.tokens[n.index]
 	// Plain ASCII cannot be longer than a text that it folds to.
-	if t.start <= offsetMask && int(t.end-t.start)-2 > len(name) {
+	if n.start <= offsetMask && int(n.end-n.start)-2 > len(name) {
 		return false
 	}
 	return bytes.EqualFold(n.Text(), name)

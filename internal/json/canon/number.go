@@ -67,6 +67,9 @@ func parseDecimal(buf, literal []byte) (decimal, error) {
 
 // appendNumber appends the canonical form of a checked number.
 func appendNumber(dst, literal []byte) ([]byte, error) {
+	if last := literal[len(literal)-1]; last != '0' && skipDigits(literal, 0) == len(literal) {
+		return append(append(append(dst, '#'), literal...), ';'), nil
+	}
 	// The digits are gathered in place, two bytes on to leave room for "#-".
 	dst = slices.Grow(dst, len(literal)+2)
 	d, err := parseDecimal(dst[len(dst)+2:len(dst)+2], literal)
@@ -123,18 +126,37 @@ func roundTrip(literal []byte) (float64, bool) {
 	return f, err == nil && d.exponent == back.exponent && bytes.Equal(d.digits, back.digits)
 }
 
+// Short reads a checked number of up to 15 characters with no exponent. A float64
+// keeps any such number, and ordinary data has few others.
+func Short(literal []byte) (f float64, isInteger, ok bool) {
+	if len(literal) > 15 {
+		return 0, false, false
+	}
+	digits, divisor := int64(0), 1.0
+	isInteger = true
+	for i, c := range literal {
+		switch {
+		case isDigit(c):
+			digits = digits*10 + int64(c-'0')
+		case c == '.':
+			divisor, isInteger = math.Pow10(len(literal)-1-i), false
+		case c != '-':
+			return 0, false, false
+		}
+	}
+	if f = float64(digits); !isInteger {
+		f /= divisor // Both are exact, so the quotient is correctly rounded.
+	}
+	if literal[0] == '-' {
+		f = -f
+	}
+	return f, isInteger, true
+}
+
 // Float returns a checked number as a float64, if that loses nothing.
 func Float(literal []byte) (float64, bool) {
-	if len(literal) <= 15 && skipDigits(literal, 0) == len(literal) {
-		var n int64
-		for _, c := range literal {
-			n = n*10 + int64(c-'0')
-		}
-		return float64(n), true
-	}
-	if len(literal) <= 15 && !bytes.ContainsAny(literal, "eE") { // A float64 keeps any 15 digits.
-		f, err := strconv.ParseFloat(string(literal), 64)
-		return f, err == nil
+	if f, _, ok := Short(literal); ok {
+		return f, true
 	}
 	f, ok := roundTrip(literal)
 	return f, ok && math.Abs(f) < MaxExact

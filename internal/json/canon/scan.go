@@ -1,6 +1,7 @@
 package canon
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math/bits"
@@ -28,7 +29,7 @@ value:
 		if depth++; depth > MaxDepth {
 			return tokens, fmt.Errorf("it is nested deeper than the limit of %d levels", MaxDepth)
 		}
-		tokens = append(tokens, token{uint32(i) | flagContainer, open})
+		tokens = append(room(tokens, src, i), token{uint32(i) | flagContainer, open})
 		open, closer = uint32(len(tokens)-1), c+2
 		if i = skipSpace(src, i+1); i < len(src) && src[i] == closer {
 			goto next
@@ -38,7 +39,7 @@ value:
 		}
 		goto value
 	default:
-		end := i
+		start, end := uint32(i), i
 		switch rest := src[i:]; {
 		case c == 't' && hasWord(rest, "true"), c == 'n' && hasWord(rest, "null"):
 			end += 4
@@ -50,8 +51,12 @@ value:
 		if end == i {
 			return tokens, unexpected(src, i, "a value")
 		}
-		tokens = append(tokens, token{uint32(i), uint32(end)})
-		i = end
+		if i = end; closer == ']' {
+			if i = skipNumbers(src, end); i > end {
+				start |= flagRun
+			}
+		}
+		tokens = append(room(tokens, src, i), token{start, uint32(i)})
 		goto next
 	}
 
@@ -105,10 +110,14 @@ text:
 			return tokens, unexpected(src, at, "UTF-8 in the string")
 		}
 		i++
-		tokens = append(tokens, token{start, uint32(i)})
+		tokens = append(room(tokens, src, i), token{start, uint32(i)})
 	}
 	if isName {
 		isName = false
+		if hasWord(src[i:], `:"`) {
+			i++
+			goto text
+		}
 		if i = skipSpace(src, i); i >= len(src) || src[i] != ':' {
 			return tokens, unexpected(src, i, "a colon")
 		}
@@ -117,6 +126,10 @@ text:
 	}
 
 next:
+	if hasWord(src[i:], `,"`) && depth > 0 {
+		i, isName = i+1, closer == '}'
+		goto text
+	}
 	i = skipSpace(src, i)
 	switch {
 	case depth == 0 && i == len(src):
@@ -131,13 +144,34 @@ next:
 	case i < len(src) && src[i] == closer:
 		outer := tokens[open].end
 		tokens[open].end = uint32(len(tokens))
-		tokens = append(tokens, token{uint32(i), uint32(i + 1)})
+		tokens = append(room(tokens, src, i), token{uint32(i), open})
 		open, closer = outer, src[tokens[outer].start&offsetMask]+2
 		depth--
 		i++
 		goto next
 	}
 	return tokens, unexpected(src, i, "a comma or "+string(rune(closer)))
+}
+
+// room returns tokens with room for one more.
+func room(tokens []token, src []byte, i int) []token {
+	if len(tokens) < cap(tokens) {
+		return tokens
+	}
+	return grow(tokens, src, i)
+}
+
+// grow makes room for the tokens of the text from i on. Growing step by step
+// would leave four times their size as garbage.
+func grow(tokens []token, src []byte, i int) []token {
+	more := len(tokens)
+	if len(tokens) > MaxDepth { // enough to judge the rest by, and not just brackets
+		count := func(mark string) int { return bytes.Count(src[i:], []byte(mark)) }
+		most := count(",") + count(":") + count("[") + count("{") + count("]") + count("}")
+		likely := int(int64(len(tokens)) * int64(len(src)-i) / int64(i))
+		more = min(most, likely+likely/8+len(tokens)/2)
+	}
+	return append(make([]token, 0, len(tokens)+more+64), tokens...)
 }
 
 func unexpected(src []byte, at int, want string) error {
@@ -201,6 +235,22 @@ func skipDigits(src []byte, i int) int {
 		i++
 	}
 	return i
+}
+
+// skipNumbers moves past the further elements from i on, while they are numbers.
+func skipNumbers(src []byte, i int) int {
+	for {
+		comma := skipSpace(src, i)
+		if comma == len(src) || src[comma] != ',' {
+			return i
+		}
+		next := skipSpace(src, comma+1)
+		length := numberLen(src[next:])
+		if length == 0 {
+			return i
+		}
+		i = next + length
+	}
 }
 
 // numberLen returns the length of the JSON number that src starts with, or 0.

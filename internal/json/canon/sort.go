@@ -8,30 +8,32 @@ import (
 
 // member is an object's member, ready to sort.
 type member struct {
-	prefix     uint64 // eight bytes of the name, which settle most comparisons
-	name       uint32 // the name's token; the value's is next
-	start, end uint32 // the name's text: in names if escaped, else in src
-	escaped    bool
+	prefix    uint64 // eight bytes of the name, which settle most comparisons
+	name      uint32 // the name's token; the value's is next
+	unescaped uint32 // for an escaped name, where its text is in names, after its length
 }
 
 // fewMembers is the most for which insertion sort is the quickest.
 const fewMembers = 24
 
-// pushSorted pushes the members of the object at i and returns them, in the
-// order of their names' bytes.
-func (d *Document) pushSorted(i uint32) []member {
+// pushSorted pushes the members of an object and returns them, in the order of
+// their names' bytes.
+func (d *Document) pushSorted(object Node) []member {
 	base := len(d.members)
 	if base == 0 {
 		d.names = d.names[:0]
 	}
-	for name, end := i+1, d.tokens[i].end; name < end; name = d.after(name + 1) {
-		t := d.tokens[name]
-		m := member{name: name, start: t.start&offsetMask + 1, end: t.end - 1}
-		text := d.src[m.start:m.end]
+	for name := object.first(); name < object.end; name = d.after(name + 1) {
+		if len(d.members) == cap(d.members) {
+			d.members = slices.Grow(d.members, object.Len()/2-(len(d.members)-base))
+		}
+		t, m := d.tokens[name], member{name: name}
+		text := d.src[t.start&offsetMask+1 : t.end-1]
 		if t.start&flagEscaped != 0 {
-			m.start, m.escaped = uint32(len(d.names)), true
-			d.names = appendUnescaped(d.names, text)
-			m.end, text = uint32(len(d.names)), d.names[m.start:]
+			m.unescaped = uint32(len(d.names)) + 4
+			d.names = appendUnescaped(append(d.names, 0, 0, 0, 0), text)
+			text = d.names[m.unescaped:]
+			binary.LittleEndian.PutUint32(d.names[m.unescaped-4:], uint32(len(text)))
 		}
 		m.prefix = prefixOf(text)
 		d.members = append(d.members, m)
@@ -59,8 +61,8 @@ func (d *Document) pushSorted(i uint32) []member {
 func (d *Document) sortMany(members []member) {
 	shared := d.nameOf(members[0])
 	for _, m := range members[1:] {
-		for !bytes.HasPrefix(d.nameOf(m), shared) {
-			shared = shared[:min(len(shared)-1, int(m.end-m.start), 256)]
+		for name := d.nameOf(m); !bytes.HasPrefix(name, shared); {
+			shared = shared[:min(len(shared)-1, len(name), 256)]
 		}
 	}
 	for i, m := range members {
@@ -117,10 +119,11 @@ func prefixOf(text []byte) uint64 {
 }
 
 func (d *Document) nameOf(m member) []byte {
-	if m.escaped {
-		return d.names[m.start:m.end]
+	if m.unescaped != 0 {
+		return d.names[m.unescaped:][:binary.LittleEndian.Uint32(d.names[m.unescaped-4:])]
 	}
-	return d.src[m.start:m.end]
+	t := d.tokens[m.name]
+	return d.src[t.start&offsetMask+1 : t.end-1]
 }
 
 func (d *Document) compareNames(a, b member) int { return bytes.Compare(d.nameOf(a), d.nameOf(b)) }

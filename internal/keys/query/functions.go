@@ -1,18 +1,17 @@
 package query
 
 import (
-	"bytes"
-	"compress/gzip"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
+	"github.com/lambdaonce/lambdaonce/internal/gunzip"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 )
 
@@ -92,6 +91,9 @@ func (m *machine) function(n node, written []node) node {
 				if text, ok := value.(string); ok && name == "reverse" && !utf8.ValidString(text) {
 					return nil, errors.New("reverse() would lose a lone surrogate")
 				}
+				if array, ok := nodeOf(value, canon.Array); ok && name == "length" && array.Flaw() == nil {
+					return make([]struct{}, array.Len()), nil // It has the length, and takes no memory.
+				}
 				return m.open(value)
 			}, arg)
 		}
@@ -146,22 +148,23 @@ func (m *machine) inflate(text string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	reader, err := gzip.NewReader(bytes.NewReader(packed))
-	if err != nil {
+	data, err := gunzip.Bytes(packed, int64(canon.MaxSize-m.inflated))
+	m.inflated += len(data)
+	switch {
+	case errors.Is(err, gunzip.ErrTooLarge):
+		return nil, fmt.Errorf("once inflated, %w", canon.ErrTooLarge)
+	case err != nil:
 		return nil, fmt.Errorf("it is not gzip data: %w", err)
 	}
-	data, err := io.ReadAll(io.LimitReader(reader, int64(canon.MaxSize-m.inflated)+1))
-	if m.inflated += len(data); m.inflated > canon.MaxSize {
-		return nil, fmt.Errorf("once inflated, %w", canon.ErrTooLarge)
-	}
-	return data, err
+	return data, nil
 }
 
+// asText takes over data, which can be too large to copy.
 func asText(data []byte, err error) (any, error) {
 	if err == nil && !utf8.Valid(data) {
 		err = errors.New("it does not decode to UTF-8 text")
 	}
-	return string(data), err
+	return unsafe.String(unsafe.SliceData(data), len(data)), err
 }
 
 func typeOf(value any) string {

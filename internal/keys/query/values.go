@@ -55,9 +55,9 @@ func (m *machine) number(literal []byte) any {
 }
 
 // float is canon.Float, except that Python's 1.0 must not become 1.
-func (m *machine) float(literal []byte) (float64, bool) {
+func (e *Expression) float(literal []byte) (float64, bool) {
 	f, ok := canon.Float(literal)
-	return f, ok && (m.dialect != canon.Python || f != math.Trunc(f) || canon.IsInteger(literal))
+	return f, ok && (e.dialect != canon.Python || f != math.Trunc(f) || canon.IsInteger(literal))
 }
 
 func nodeOf(value any, kind canon.Kind) (canon.Node, bool) {
@@ -191,7 +191,7 @@ func (m *machine) list(value any) (any, error) {
 	if !ok {
 		return value, nil
 	}
-	var list []any
+	list := make([]any, 0, array.Len())
 	for element := range array.Elements() {
 		v, err := m.valueOf(element)
 		if err != nil {
