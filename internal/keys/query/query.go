@@ -123,14 +123,15 @@ type state struct {
 }
 
 func (e *Expression) newMachine() (*machine, error) {
-	p, err := parse(e.source)
+	source, err := e.quoteLiterals()
+	if err != nil {
+		return nil, err
+	}
+	p, err := parse(source)
 	if err != nil {
 		return nil, err
 	}
 	m := &machine{Expression: e, program: p, written: *p.root, names: map[string]bool{}}
-	if err := m.checkLiterals(); err != nil {
-		return nil, err
-	}
 	*p.root, err = m.rewrite(m.written, false)
 	return m, err
 }

@@ -3,11 +3,8 @@ package query
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 )
 
 var current = node{nodeType: nodeCurrent}
@@ -107,45 +104,6 @@ func (m *machine) check(n node) error {
 }
 
 func isReference(n node) bool { return n.nodeType == nodeReference }
-
-// quoted matches the three kinds of quotation in an expression.
-var quoted = regexp.MustCompile(`(?s)'(?:\\'|[^'])*'|"(?:\\.|[^"\\])*"|` + "`(?:\\\\.|[^`\\\\])*`")
-
-// checkLiterals refuses a number in backticks that go-jmespath has rounded.
-func (m *machine) checkLiterals() error {
-	for _, text := range quoted.FindAllString(m.source, -1) {
-		if text[0] != '`' {
-			continue
-		}
-		doc, err := canon.ParseString(strings.ReplaceAll(text[1:len(text)-1], "\\`", "`"))
-		if err != nil {
-			return fmt.Errorf("literal %s: %w", text, err)
-		}
-		exact := m.isExact(doc.Root())
-		doc.Release()
-		if !exact {
-			return fmt.Errorf("literal %s holds a number that a float64 would change: compare to_string() with a string", text)
-		}
-	}
-	return nil
-}
-
-func (m *machine) isExact(n canon.Node) bool {
-	exact := true
-	switch n.Kind() {
-	case canon.Numeric:
-		_, exact = m.float(n.Raw())
-	case canon.Array:
-		for element := range n.Elements() {
-			exact = exact && m.isExact(element)
-		}
-	case canon.Object:
-		for _, value := range n.Members() {
-			exact = exact && m.isExact(value)
-		}
-	}
-	return exact
-}
 
 // call returns a node that calls h, and notes its first error.
 func (m *machine) call(h handler, args ...node) node {
