@@ -2,6 +2,7 @@ package govalue
 
 import (
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -20,9 +21,13 @@ func Decode[T any](n canon.Node, numbers Numbers) (T, error) {
 	p := planOf(reflect.TypeFor[*T]())
 	var err error
 	if p.elem == nil {
+		d.noteOwnRules(n, reflect.TypeFor[T]())
 		err = unmarshal(n.Raw(), target)
 	} else {
 		err = d.value(n, reflect.ValueOf(target).Elem(), p.elem)
+	}
+	if err == nil && numbers == Exact && d.doubtful {
+		err = checkKept(n, target)
 	}
 	if err != nil {
 		var zero T
@@ -34,18 +39,26 @@ func Decode[T any](n canon.Node, numbers Numbers) (T, error) {
 type decoder struct {
 	numbers Numbers
 	texts   strings.Builder // the chunk that short strings are cut from
+	// doubtful says that a member was passed over, or left to a type's own methods.
+	doubtful bool
+}
+
+func (d *decoder) noteOwnRules(n canon.Node, t reflect.Type) {
+	d.doubtful = d.doubtful || n.Filled() && t != reflect.TypeFor[json.RawMessage]()
 }
 
 func (d *decoder) value(n canon.Node, v reflect.Value, p *plan) error {
 	switch kind := n.Kind(); {
 	case p.ownJSON && p.kind != reflect.Pointer && v.CanInterface():
+		d.noteOwnRules(n, v.Type())
 		return withoutValue(v.Addr().Interface().(json.Unmarshaler).UnmarshalJSON(n.Raw()))
 	case p.ownJSON, p.fromText:
+		d.noteOwnRules(n, v.Type())
 		return leaveToLibrary(n, v)
 	case kind == canon.String && p.kind == reflect.String:
 		v.SetString(d.text(n))
 		return nil
-	case kind == canon.Numeric && setNumber(v, p.kind, n.Raw()):
+	case kind == canon.Numeric && (setShort(v, p.kind, n.Raw()) || setNumber(v, p.kind, n.Raw())):
 		return nil
 	case (kind == canon.True || kind == canon.False) && p.kind == reflect.Bool:
 		v.SetBool(kind == canon.True)
@@ -90,6 +103,7 @@ func (d *decoder) object(n canon.Node, v reflect.Value, p *plan) error {
 		at := next
 		if at == len(p.fields) || !name.Spells(p.fields[at].name) {
 			if at = p.find(name); at < 0 {
+				d.doubtful = true
 				continue
 			}
 		}
@@ -126,6 +140,8 @@ func (p *plan) find(name canon.Node) int {
 
 func (d *decoder) elements(n canon.Node, v reflect.Value, p *plan) error {
 	switch count := n.Len(); {
+	case p.kind == reflect.Array && d.numbers == Exact && count != v.Len():
+		return fmt.Errorf("the %d stored elements do not fit Go's %v", count, v.Type())
 	case p.kind == reflect.Array:
 	case count == 0:
 		v.Set(reflect.MakeSlice(v.Type(), 0, 0))

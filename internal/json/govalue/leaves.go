@@ -44,6 +44,19 @@ func (d *decoder) base64(n canon.Node, v reflect.Value) error {
 	return err
 }
 
+// setShort is setNumber for the numbers and types that are quickest to read.
+func setShort(v reflect.Value, kind reflect.Kind, literal []byte) bool {
+	switch f, isInteger, ok := canon.Short(literal); {
+	case ok && kind == reflect.Float64:
+		v.SetFloat(f)
+		return true
+	case isInteger && reflect.Int <= kind && kind <= reflect.Int64:
+		v.SetInt(int64(f))
+		return v.Int() == int64(f)
+	}
+	return false
+}
+
 // setNumber reports whether the value is a number that can hold the literal.
 func setNumber[Text string | []byte](v reflect.Value, kind reflect.Kind, literal Text) bool {
 	switch {
@@ -69,7 +82,8 @@ type Numbers int
 const (
 	// Floats makes it a float64, as encoding/json does.
 	Floats Numbers = iota
-	// Exact makes it a json.Number where a float64 would round it.
+	// Exact makes it a json.Number where a float64 would round it. It is for
+	// stored values, so data that would read back as a zero is an error too.
 	Exact
 )
 
@@ -78,6 +92,9 @@ const maxExactDigits = 15
 
 func (numbers Numbers) untyped(n canon.Node) (any, error) {
 	literal := n.Raw()
+	if float, _, ok := canon.Short(literal); ok {
+		return float, nil
+	}
 	float, err := strconv.ParseFloat(string(literal), 64)
 	switch {
 	case numbers == Exact && (err != nil || len(literal) > maxExactDigits && !encodesAs(float, literal)):

@@ -26,7 +26,9 @@ func Encode[T any](value T) ([]byte, error) {
 func Decode[T any](data []byte) (T, error) { return decode[T](data, govalue.Floats) }
 
 // DecodeExact is Decode for values that Encode wrote: where an interface
-// receives a number that float64 would round, it gets a json.Number.
+// receives a number that float64 would round, it gets a json.Number. It fails
+// where stored data would become a zero, as it does when a field was renamed.
+// A field that was only added, or only removed, is fine.
 func DecodeExact[T any](data []byte) (T, error) { return decode[T](data, govalue.Exact) }
 
 // Valid reports whether the data is one JSON value.
