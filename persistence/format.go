@@ -17,6 +17,7 @@ type Formatter interface {
 	// WithFormat returns a view of the same data that reads and writes the
 	// format's items. In it, the Data of a completed record with no Encoding is
 	// JSON, and Powertools gets it as the result. Any other completed record
-	// must neither replay there nor run again.
+	// must neither replay there nor run again. A store that has the format already
+	// returns itself.
 	WithFormat(format Format) (Store, error)
 }

@@ -29,6 +29,10 @@ type Record struct {
 	// LeaseEnd is when the running attempt loses its hold on the key, in whole
 	// milliseconds. It is the zero time in a completed record.
 	LeaseEnd time.Time
+	// Started is when the key's unfinished work began, in whole seconds. Only an
+	// in-progress record with saved input, steps or phases has it, and keeps it
+	// unchanged until it is completed.
+	Started time.Time
 	// Fingerprint is a digest of what must stay the same when the key is used
 	// again. It may be empty.
 	Fingerprint string

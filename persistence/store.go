@@ -1,8 +1,11 @@
 // Package persistence defines what the idempotency protocol needs from a
 // database: a compare-and-swap on one [Record].
 //
+//	err := store.Put(ctx, next, persistence.Condition{Seen: seen, Now: time.Now()})
+//
 // The subpackages dynamostore, redisstore and memstore implement [Store], and
-// storetest checks any implementation.
+// storetest checks any implementation. A store may have further abilities, such
+// as [Transactor] and [Lister], which [As] finds even behind a [Wrapper].
 package persistence
 
 import (

@@ -33,6 +33,11 @@ type Transactor interface {
 	Commit(ctx context.Context, record Record, when Condition, writes []Write) error
 }
 
+// committer is a wrapper that means to see transactions.
+type committer interface {
+	Commit(ctx context.Context, record Record, when Condition, writes []Write) error
+}
+
 // WriteError says which of the user's writes cancelled a transaction. None of
 // them was applied.
 type WriteError struct {

@@ -80,6 +80,7 @@ func completeCommand(inv *invocation) func() (report, error) {
 				return nil, err
 			}
 			next.Status, next.Released, next.LeaseEnd = persistence.Completed, false, time.Time{}
+			next.Started = time.Time{}
 			return result.Pack(next, outcome, c.rules.Format)
 		})
 	}
@@ -142,7 +143,7 @@ func (c *changer) change(apply edit) (changed report, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	err = c.where.use(c.rules.Format, func(ctx context.Context, store connection) error {
+	err = c.where.use(c.rules.Format, func(ctx context.Context, store persistence.Store) error {
 		seen, err := store.Get(ctx, t.Key)
 		if err != nil {
 			return exitFailed.fromLibrary(err)

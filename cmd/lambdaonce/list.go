@@ -1,10 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
@@ -15,39 +16,51 @@ const unfinished = "unfinished"
 type listing struct {
 	Records    []recordReport `json:"records"`
 	Unreadable []failure      `json:"unreadable,omitempty"`
-	// Cursor is where to go on. It is empty once the whole store has been read.
-	Cursor string `json:"cursor,omitempty"`
+	// Partial says that the listing ended before the whole store was read.
+	Partial bool `json:"partial,omitzero"`
+
+	examined int
 }
 
 func (l *listing) print(p *printer) {
-	const row = "%-10s %-8v %-18s %-16s %s"
+	const row = "%-10s %-8v %-12s %-18s %-16s %s"
 	if len(l.Records) == 0 {
 		p.line("No records found.")
 	} else {
-		p.line(fmt.Sprintf(row, "STATE", "ATTEMPT", "LEASE END", "EXPIRES", "KEY"))
+		p.line(fmt.Sprintf(row, "STATE", "ATTEMPT", "AGE", "LEASE END", "EXPIRES", "KEY"))
 	}
 	for _, r := range l.Records {
-		expires := "never"
+		age, expires := "-", "never"
+		if !r.Started.IsZero() {
+			age = time.Since(r.Started).Round(time.Second).String()
+		}
 		if !r.Expires.IsZero() {
 			expires = fromNow(r.Expires)
 		}
-		p.line(fmt.Sprintf(row, r.State, r.Attempt, fromNow(r.LeaseEnd), expires, r.Key))
+		p.line(fmt.Sprintf(row, r.State, r.Attempt, age, fromNow(r.LeaseEnd), expires, r.Key))
 	}
 	for _, unreadable := range l.Unreadable {
 		p.field("Unreadable", unreadable.String())
 	}
-	if l.Cursor != "" {
-		p.line("There is more to read: add --cursor " + l.Cursor)
+	if l.Partial {
+		p.line("This is only a part of the store.")
 	}
+}
+
+// sort puts the oldest unfinished work first, and drops a key's repeats.
+func (l *listing) sort() {
+	slices.SortFunc(l.Records, func(a, b recordReport) int { return cmp.Compare(a.Key, b.Key) })
+	l.Records = slices.CompactFunc(l.Records, func(a, b recordReport) bool { return a.Key == b.Key })
+	now := time.Now()
+	slices.SortStableFunc(l.Records, func(a, b recordReport) int { return cmp.Or(a.Started, now).Compare(cmp.Or(b.Started, now)) })
 }
 
 // lister holds the flags of list.
 type lister struct {
-	where        *location
-	states       []string
-	name, cursor string
-	pages        uint
-	pageSize     uint16
+	where  *location
+	states []string
+	name   string
+	pages  uint
 }
 
 func listCommand(inv *invocation) func() (report, error) {
@@ -56,9 +69,7 @@ func listCommand(inv *invocation) func() (report, error) {
 	flags.StringSliceVar(&l.states, "state", []string{string(running), string(abandoned), unfinished},
 		"the `states`, of running, abandoned, released and unfinished, which is any of them with saved work")
 	flags.StringVar(&l.name, "name", "", "only the keys of the function with this Config.`Name`")
-	flags.UintVar(&l.pages, "pages", 100, "stop after this `number` of pages; 0 reads to the end")
-	flags.Uint16Var(&l.pageSize, "page-size", 0, "the `number` of items to examine for a page (default 1 MB of them)")
-	flags.StringVar(&l.cursor, "cursor", "", "go on from the `cursor` that a listing ended with")
+	flags.UintVar(&l.pages, "pages", 0, "stop after this `number` of pages, of up to 1 MB each (default all)")
 	l.where = newLocation(inv)
 	return l.list
 }
@@ -72,38 +83,64 @@ func (l *lister) list() (report, error) {
 			return nil, exitUsage.errorf("--state has %q: use running, abandoned, released or unfinished", name)
 		}
 	}
-	found, pagesRead := &listing{Records: []recordReport{}}, uint(0)
-	err := l.where.use(persistence.Native, func(ctx context.Context, store connection) error {
-		for cursor := l.cursor; ; cursor = found.Cursor {
-			page, err := store.list(ctx, cursor, int32(l.pageSize))
-			if err != nil {
-				return exitFailed.fromLibrary(err)
-			}
-			l.add(found, page)
-			if pagesRead++; pagesRead == l.pages || page.Next == "" {
-				return nil
-			}
-		}
+	found := &listing{Records: []recordReport{}}
+	err := l.where.use(persistence.Native, func(ctx context.Context, store persistence.Store) error {
+		return exitFailed.fromLibrary(l.read(ctx, store, found))
 	})
 	switch {
-	case pagesRead == 0:
+	case err != nil && found.examined == 0:
 		return nil, err
-	case err == nil && len(found.Unreadable) > 0:
+	case err != nil:
+		found.Partial = true
+	case len(found.Unreadable) > 0:
 		err = fmt.Errorf("%d of the records cannot be read", len(found.Unreadable))
 	}
+	found.sort()
 	return found, err
 }
 
+func (l *lister) read(ctx context.Context, store persistence.Store, found *listing) error {
+	source, err := persistence.As[persistence.Lister](store)
+	if err != nil {
+		return err
+	}
+	// A large table takes long, so the time limit is for each page.
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer cancel(nil)
+	stalled := time.AfterFunc(l.where.timeout, func() { cancel(context.DeadlineExceeded) })
+	defer stalled.Stop()
+	defer l.showProgress("\r%60s\r", "")
+
+	var pages uint
+	for page, err := range source.List(ctx, persistence.Query{Name: l.name}) {
+		if err != nil {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+		if pages++; pages > l.pages && l.pages > 0 {
+			found.Partial = true
+			break
+		}
+		stalled.Reset(l.where.timeout)
+		l.add(found, page)
+		l.showProgress("\rExamined %d records, found %d", found.examined, len(found.Records))
+	}
+	return nil
+}
+
+func (l *lister) showProgress(format string, args ...any) {
+	if l.where.terminal != nil {
+		fmt.Fprintf(l.where.terminal, format, args...)
+	}
+}
+
 func (l *lister) add(found *listing, page persistence.Page) {
-	found.Cursor = page.Next
+	found.examined += page.Examined
 	for _, err := range page.Unreadable {
 		found.Unreadable = append(found.Unreadable, failure{exitFailed.fromLibrary(err)})
 	}
 	for _, record := range page.Records {
 		r := describe(target{Key: record.Key}, &record)
-		name := record.Key[:max(0, strings.LastIndexByte(record.Key, '#'))]
-		wanted := slices.Contains(l.states, string(r.State)) || r.Unfinished && slices.Contains(l.states, unfinished)
-		if wanted && (l.name == "" || name == l.name) {
+		if slices.Contains(l.states, string(r.State)) || r.Unfinished && slices.Contains(l.states, unfinished) {
 			found.Records = append(found.Records, r)
 		}
 	}

@@ -44,6 +44,8 @@ type invocation struct {
 	flags  *pflag.FlagSet
 	groups []flagGroup
 	stdin  io.Reader // nil once it has been read
+	// terminal is standard error, or nil if no person is watching it.
+	terminal io.Writer
 }
 
 // flagGroup is a section of a command's help.
@@ -88,14 +90,14 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) exitCode {
 		fmt.Fprint(stderr, overview())
 		return exitUsage
 	}
-	err := dispatch(args, stdin, stdout)
+	err := dispatch(args, &invocation{stdin: stdin, terminal: terminal(stderr)}, stdout)
 	if err != nil {
 		fmt.Fprintln(stderr, "lambdaonce:", printable(err.Error()))
 	}
 	return exitCodeOf(err)
 }
 
-func dispatch(args []string, stdin io.Reader, stdout io.Writer) error {
+func dispatch(args []string, inv *invocation, stdout io.Writer) error {
 	if slices.Contains([]string{"help", "--help", "-h"}, args[0]) {
 		if len(args) == 1 {
 			_, err := fmt.Fprint(stdout, overview())
@@ -105,14 +107,14 @@ func dispatch(args []string, stdin io.Reader, stdout io.Writer) error {
 	}
 	for _, c := range commands {
 		if c.name == args[0] {
-			return c.run(args[1:], stdin, stdout)
+			return c.run(args[1:], inv, stdout)
 		}
 	}
 	return exitUsage.errorf("%q is not a command, which comes before any flag: see lambdaonce --help", args[0])
 }
 
-func (c command) run(args []string, stdin io.Reader, stdout io.Writer) error {
-	inv := &invocation{flags: pflag.NewFlagSet(c.name, pflag.ContinueOnError), stdin: stdin}
+func (c command) run(args []string, inv *invocation, stdout io.Writer) error {
+	inv.flags = pflag.NewFlagSet(c.name, pflag.ContinueOnError)
 	action := c.declare(inv)
 	output := inv.group("Output")
 	asJSON := output.Bool("json", false, "print JSON, with nothing shortened")

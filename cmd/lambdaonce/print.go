@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"io/fs"
 	"strings"
 	"time"
 	"unicode"
@@ -101,6 +102,16 @@ func printable(text string) string {
 		}
 	}
 	return out.String()
+}
+
+// terminal returns the writer if it is one, and otherwise nil.
+func terminal(out io.Writer) io.Writer {
+	if file, ok := out.(interface{ Stat() (fs.FileInfo, error) }); ok {
+		if info, err := file.Stat(); err == nil && info.Mode()&fs.ModeCharDevice != 0 {
+			return out
+		}
+	}
+	return nil
 }
 
 func describeTime(t time.Time) string {

@@ -45,7 +45,7 @@ func stateOf(record *persistence.Record) state {
 
 // isUnfinished reports whether an attempt saved work that has no outcome yet.
 func isUnfinished(record *persistence.Record) bool {
-	return record.Status == persistence.InProgress && len(record.Data) > 0
+	return record.Status == persistence.InProgress && (len(record.Data) > 0 || !record.Started.IsZero())
 }
 
 func (s state) exists() bool { return s != absent && s != expired }
@@ -65,6 +65,7 @@ type recordReport struct {
 	Key         string    `json:"key,omitempty"`
 	State       state     `json:"state,omitempty"`
 	Unfinished  bool      `json:"unfinished,omitzero"`
+	Started     time.Time `json:"started,omitzero"`
 	Attempt     int       `json:"attempt,omitzero"`
 	LeaseEnd    time.Time `json:"leaseEnd,omitzero"`
 	Expires     time.Time `json:"expires,omitzero"`
@@ -83,7 +84,7 @@ func describe(t target, record *persistence.Record) recordReport {
 	if record != nil {
 		r.Attempt, r.LeaseEnd, r.Expires = record.Attempt, record.LeaseEnd.UTC(), record.Expires.UTC()
 		r.Revision, r.Fingerprint, r.Encoding = record.Revision, record.Fingerprint, record.Encoding
-		r.Unfinished = r.State.exists() && isUnfinished(record)
+		r.Unfinished, r.Started = r.State.exists() && isUnfinished(record), record.Started.UTC()
 		r.Mismatch = t.Fingerprint != "" && record.Fingerprint != "" && t.Fingerprint != record.Fingerprint
 	}
 	return r
@@ -99,6 +100,7 @@ func (r recordReport) print(p *printer) {
 		p.field("Attempt", strconv.Itoa(r.Attempt))
 		p.field("Lease end", describeTime(r.LeaseEnd))
 	}
+	p.field("Started", describeTime(r.Started))
 	if r.Unfinished && r.Expires.IsZero() {
 		p.field("Expires", "never, while its work is unfinished")
 	} else if r.State == abandoned && r.Expires.IsZero() {
@@ -131,7 +133,7 @@ func showCommand(inv *invocation) func() (report, error) {
 			label = nil
 		}
 		shown := make(reports[recordReport], len(targets))
-		err = where.use(f.rules.Format, func(ctx context.Context, store connection) error {
+		err = where.use(f.rules.Format, func(ctx context.Context, store persistence.Store) error {
 			var group errgroup.Group
 			group.SetLimit(readsAtOnce)
 			for i, t := range targets {

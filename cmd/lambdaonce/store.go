@@ -32,15 +32,8 @@ func newLocation(inv *invocation) *location {
 	return l
 }
 
-// connection is an open store.
-type connection struct {
-	persistence.Store
-	// list returns a page of the records in progress.
-	list func(ctx context.Context, cursor string, size int32) (persistence.Page, error)
-}
-
 // use calls do with the store, within the time limit.
-func (l *location) use(format persistence.Format, do func(context.Context, connection) error) error {
+func (l *location) use(format persistence.Format, do func(context.Context, persistence.Store) error) error {
 	if err := cmp.Or(
 		l.exclude("redis", "table", "region", "profile", "endpoint-url"),
 		l.require("redis", "redis-prefix", "redis-cluster"),
@@ -60,12 +53,10 @@ func (l *location) use(format persistence.Format, do func(context.Context, conne
 	if err != nil {
 		return err
 	}
-	return do(ctx, connection{store, func(ctx context.Context, cursor string, size int32) (persistence.Page, error) {
-		return dynamostore.ListInProgress(ctx, client, l.name, &l.layout, cursor, size)
-	}})
+	return do(ctx, store)
 }
 
-func (l *location) useRedis(ctx context.Context, format persistence.Format, do func(context.Context, connection) error) error {
+func (l *location) useRedis(ctx context.Context, format persistence.Format, do func(context.Context, persistence.Store) error) error {
 	if format != persistence.Native {
 		return exitUsage.errorf("keys in a Powertools format are kept only in DynamoDB")
 	}
@@ -77,10 +68,7 @@ func (l *location) useRedis(ctx context.Context, format persistence.Format, do f
 		return exitUsage.errorf("--redis: %w", err)
 	}
 	defer client.Close()
-	options := &redisstore.Options{Prefix: l.redisPrefix}
-	return do(ctx, connection{redisstore.New(client, options), func(ctx context.Context, cursor string, size int32) (persistence.Page, error) {
-		return redisstore.ListInProgress(ctx, client, options, cursor, size)
-	}})
+	return do(ctx, redisstore.New(client, &redisstore.Options{Prefix: l.redisPrefix}))
 }
 
 func (l *location) redisClient() (redis.UniversalClient, error) {

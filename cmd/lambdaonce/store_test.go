@@ -2,11 +2,16 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
@@ -14,15 +19,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/internal/testing/dynamotest"
+	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/redisstore"
 )
 
 type listed struct {
 	Records []shown
-	Cursor  string
+	Partial bool
 }
 
-func TestListsPageByPage(t *testing.T) {
+func TestListsByStateAndName(t *testing.T) {
 	w := newWorld(t)
 	assert.JSONEq(t, `{"records": []}`, w.run("list", "--json").stdout)
 	for id := range 5 {
@@ -36,38 +42,75 @@ func TestListsPageByPage(t *testing.T) {
 	}
 	w.mustInvoke(order, func(context.Context) (string, error) {
 		assert.Equal(t, 6, count())
-		assert.Regexp(t, `^STATE .*KEY\nrunning +1 +in \d+s +in 72h\w+ +charge#\w{64}\n$`, w.run("list", "--state", "running").stdout)
+		assert.Regexp(t, `^STATE .*KEY\nrunning +1 +- +in \d+s +in 72h\w+ +charge#\w{64}\n$`, w.run("list", "--state", "running").stdout)
 		return "1", nil
 	})
 	assert.Equal(t, 1, count("--state", "released"))
-	assert.Equal(t, 5, count("--name", "charge", "--page-size", "2"))
+	assert.Equal(t, 5, count("--name", "charge"))
 	assert.Equal(t, 0, count("--name", "char"))
-
-	keys, pages := map[string]int{}, 0
-	for page := (listed{}); pages == 0 || page.Cursor != ""; pages++ {
-		page = decode[listed](t, w.run("list", "--json", "--pages", "1", "--page-size", "2", "--cursor", page.Cursor))
-		for _, record := range page.Records {
-			keys[record.Key]++
-		}
-	}
-	assert.Len(t, keys, 5)
-	assert.GreaterOrEqual(t, pages, 4)
 }
 
-func TestAListingThatFailsSaysWhereToGoOn(t *testing.T) {
+func TestUnfinishedWorkComesFirstWithItsAge(t *testing.T) {
 	w := newWorld(t)
 	w.abandon(`{"id": 1}`)
-	w.abandon(`{"id": 2}`)
-	w.db.Intercept(func(_ string, body []byte, forward func() dynamotest.Reply) dynamotest.Reply {
-		if strings.Contains(string(body), "ExclusiveStartKey") {
-			return dynamotest.Failure(http.StatusBadRequest, "ExpiredTokenException")
+	for key, age := range map[string]time.Duration{"charge#a": time.Hour, "charge#b": 3 * time.Hour} {
+		record := persistence.Record{Key: key, Status: persistence.InProgress, Released: true, Started: time.Now().Add(-age).Truncate(time.Second)}
+		require.NoError(t, w.config.Store.Put(t.Context(), record, persistence.Condition{}))
+	}
+	assert.Regexp(t, `AGE .*\nreleased +0 +3h0m\d+s .* never +charge#b\nreleased +0 +1h0m.*\nabandoned +1 +- `, w.run("list").stdout)
+}
+
+// twoPageSegments answers a scan of 16 segments, each with one record and then a
+// second page that gets the given reply.
+func (w *world) twoPageSegments(second dynamotest.Reply) {
+	probes := 0
+	w.db.Intercept(func(_ string, body []byte, _ func() dynamotest.Reply) dynamotest.Reply {
+		var scan struct {
+			Segment           int
+			ExclusiveStartKey json.RawMessage
 		}
-		return forward()
+		assert.NoError(w.t, json.Unmarshal(body, &scan))
+		if scan.ExclusiveStartKey != nil {
+			return second
+		}
+		more := `,"LastEvaluatedKey":{"id":{"S":"x"}}`
+		if probes++; probes == 2 {
+			more = "" // This settles the number of segments.
+		}
+		return dynamotest.Reply{Status: http.StatusOK, Body: fmt.Sprintf(
+			`{"ScannedCount":100,"Items":[{"id":{"S":"charge#%d"},"status":{"S":"INPROGRESS"},"expiration":{"N":"4102444800"}}]%s}`, scan.Segment, more)}
 	})
-	out := w.run("list", "--page-size", "1")
+}
+
+func TestAListingSaysWhenItIsPartial(t *testing.T) {
+	w, end := newWorld(t), dynamotest.Reply{Status: http.StatusOK, Body: "{}"}
+	w.twoPageSegments(end)
+	whole := decode[listed](t, w.run("list", "--json"))
+	assert.Len(t, whole.Records, 16)
+	assert.False(t, whole.Partial)
+
+	w.twoPageSegments(end)
+	assert.True(t, decode[listed](t, w.run("list", "--json", "--pages", "2")).Partial)
+
+	w.twoPageSegments(dynamotest.Failure(http.StatusBadRequest, "ExpiredTokenException"))
+	out := w.run("list")
 	assert.Equal(t, exitFailed, out.code)
-	assert.Regexp(t, `\nabandoned .*\nThere is more to read: add --cursor \w`, out.stdout)
+	assert.Regexp(t, `\nrunning .*\nThis is only a part`, out.stdout)
 	assert.Contains(t, out.stderr, "credentials")
+}
+
+type fakeTerminal struct{ strings.Builder }
+
+func (*fakeTerminal) Stat() (fs.FileInfo, error) { return os.Stat(os.DevNull) }
+
+func TestProgressIsShownOnlyOnATerminal(t *testing.T) {
+	w, screen := newWorld(t), new(fakeTerminal)
+	w.twoPageSegments(dynamotest.Reply{Status: http.StatusOK, Body: "{}"})
+	require.Equal(t, exitOK, run([]string{"list", "--endpoint-url", w.db.URL}, nil, io.Discard, screen))
+	assert.Regexp(t, `\rExamined 1600 records, found 16\r +\r$`, screen.String())
+
+	w.db.Intercept(nil)
+	assert.Empty(t, w.run("list").stderr)
 }
 
 func TestRedis(t *testing.T) {

@@ -28,7 +28,7 @@ func newTable(inv *invocation) *table {
 	flags.StringVar(&t.region, "region", "", "the AWS `Region`, as for the AWS CLI")
 	flags.StringVar(&t.profile, "profile", "", "the `name` of an AWS profile, as for the AWS CLI")
 	flags.StringVar(&t.endpoint, "endpoint-url", "", "DynamoDB's `URL`, as for the AWS CLI")
-	flags.DurationVar(&t.timeout, "timeout", time.Minute, "how long all the requests may take")
+	flags.DurationVar(&t.timeout, "timeout", time.Minute, "how long all the requests may take; for list, each page")
 
 	flags = inv.group("Its layout, as in dynamostore.Options")
 	flags.StringVar(&t.layout.KeyAttr, "key-attr", "id", "the partition key's `name`")

@@ -11,7 +11,7 @@ import (
 	"regexp"
 	"sync"
 
-	minidyn "github.com/truora/minidyn/server"
+	"github.com/lambdaonce/lambdaonce/internal/testing/dynamotest"
 )
 
 // Server is a running emulator.
@@ -28,7 +28,7 @@ func (s *Server) Close() { s.Stop() }
 // StartMinidyn serves DynamoDB alone from this process. It has the signature of
 // the other starters and never fails.
 func StartMinidyn(context.Context) (*Server, error) {
-	server := httptest.NewServer(minidyn.NewServer())
+	server := httptest.NewServer(dynamotest.Minidyn())
 	return &Server{URL: server.URL, Stop: server.Close}, nil
 }
 

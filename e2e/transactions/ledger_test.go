@@ -147,11 +147,14 @@ func (s *shop) invoke(step int, fault fault) (answer string, steps []string) {
 
 // endLeases does to a dead process's lease what waiting would.
 func (s *shop) endLeases() {
-	page := rig.Must(dynamostore.ListInProgress(s.t.Context(), s.client, s.records, nil, "", 0))(s.t)
-	for _, seen := range page.Records {
-		lapsed := seen
-		lapsed.LeaseEnd = time.Now().Truncate(time.Second)
-		require.NoError(s.t, dynamostore.New(s.client, s.records, nil).Put(s.t.Context(), lapsed, persistence.Condition{Seen: &seen}))
+	store := dynamostore.New(s.client, s.records, nil)
+	for page, err := range store.List(s.t.Context(), persistence.Query{}) {
+		require.NoError(s.t, err)
+		for _, seen := range page.Records {
+			lapsed := seen
+			lapsed.LeaseEnd = time.Now().Truncate(time.Second)
+			require.NoError(s.t, store.Put(s.t.Context(), lapsed, persistence.Condition{Seen: &seen}))
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"github.com/lambdaonce/lambdaonce/internal/testing/dynamotest"
+	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 )
 
@@ -46,19 +47,16 @@ func ExampleCheckTable() {
 	// Output: TTL is off, so expired records are never deleted: turn it on for "expiration"
 }
 
-func ExampleListInProgress() {
+func ExampleStore_List() {
 	client := cannedClient(ok(`{"Items":[{"id":{"S":"charge#1"},"status":{"S":"INPROGRESS"},"expiration":{"N":"4102444800"}}]}`))
+	store := dynamostore.New(client, "idempotency", nil)
 
-	for cursor := ""; ; {
-		page, err := dynamostore.ListInProgress(context.Background(), client, "idempotency", nil, cursor, 0)
+	for page, err := range store.List(context.Background(), persistence.Query{Name: "charge"}) {
 		if err != nil {
 			log.Fatal(err)
 		}
 		for _, record := range page.Records {
 			fmt.Println(record.Key, "attempt", record.Attempt)
-		}
-		if cursor = page.Next; cursor == "" {
-			break
 		}
 	}
 	// Output: charge#1 attempt 1

@@ -33,10 +33,13 @@ const (
 	// completedAttr marks a completed record that shows Powertools the status
 	// INPROGRESS, because it could not replay the outcome.
 	completedAttr = "completed"
+	// shardAttr and startedAttr are the keys of [IndexName].
+	shardAttr   = "unfinished_shard"
+	startedAttr = "unfinished_since"
 )
 
 func ownAttrs() []string {
-	return []string{versionAttr, attemptAttr, releasedAttr, ownerAttr, revisionAttr, nonceAttr, encodingAttr, savedAttr, completedAttr}
+	return []string{versionAttr, attemptAttr, releasedAttr, ownerAttr, revisionAttr, nonceAttr, encodingAttr, savedAttr, completedAttr, shardAttr, startedAttr}
 }
 
 func text(s string) types.AttributeValue { return &types.AttributeValueMemberS{Value: s} }
@@ -75,6 +78,9 @@ func (l *layout) encode(record persistence.Record) item {
 	switch {
 	case record.Status != persistence.Completed:
 		it[l.LeaseAttr] = leaseMillis(record.LeaseEnd)
+		if !record.Started.IsZero() {
+			enterIndex(it, &record)
+		}
 	case l.format == persistence.Native:
 		dataAttr = l.DataAttr
 	default:
@@ -127,6 +133,9 @@ func (l *layout) decode(key string, it item) (*persistence.Record, error) {
 		record.Status, record.Data = persistence.Completed, r.binary(savedAttr)
 	case record.Status == persistence.InProgress:
 		record.Data = r.binary(savedAttr)
+		if seconds, ok := r.number(startedAttr); ok {
+			record.Started = time.Unix(seconds, 0)
+		}
 		if !leased && record.Expires.IsZero() {
 			r.fail(l.LeaseAttr, "is missing")
 		} else if !leased {

@@ -2,107 +2,175 @@ package dynamostore
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
-	"slices"
+	"fmt"
+	"iter"
+	"math/rand/v2"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-// ListInProgress scans one page of the table for records in progress, whichever
-// format wrote them. The cursor is empty at first, then the page's Next. The limit
-// bounds the items examined, in any status; 0 examines up to 1 MB.
-func ListInProgress(ctx context.Context, client dynamodb.ScanAPIClient, table string, options *Options, cursor string, limit int32) (persistence.Page, error) {
-	s := &Store{table: table, layout: newLayout(options)}
-	if err := s.validate(client); err != nil {
-		return persistence.Page{}, err
-	}
-	input, keyAttr := s.inProgressScan()
-	if limit > 0 {
-		input.Limit = &limit
-	}
-	var err error
-	if input.ExclusiveStartKey, err = s.layout.parseCursor(cursor); err != nil {
-		return persistence.Page{}, err
-	}
-	got, err := client.Scan(ctx, input)
-	if err != nil {
-		return persistence.Page{}, s.explain(&exchange{}, "Scan", err)
-	}
+const (
+	// sectionsAtOnce stays within the 10 connections that the AWS SDK keeps.
+	sectionsAtOnce = 8
+	segmentGrowth  = 16
+	maxSegments    = 1_000_000 // DynamoDB's limit
+)
 
-	var page persistence.Page
-	for _, found := range got.Items {
-		keys := itemReader{item: found}
-		if record, err := s.decode(&exchange{}, keys.text(keyAttr), found); err != nil {
-			page.Unreadable = append(page.Unreadable, err)
-		} else if !record.Expired(time.Now()) {
-			page.Records = append(page.Records, *record)
+// List implements [persistence.Lister]. It reads one function's unfinished
+// records from the table's [IndexName] if it can, and otherwise scans the table
+// in parallel. Either way it starts at a random place.
+func (s *Store) List(ctx context.Context, query persistence.Query) iter.Seq2[persistence.Page, error] {
+	return func(yield func(persistence.Page, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		plan, err := s.plan(ctx, query)
+		if err == nil {
+			pages := make(chan persistence.Page)
+			go func() {
+				defer close(pages)
+				err = plan.readAll(ctx, pages)
+			}()
+			for page := range pages {
+				if !yield(page, nil) {
+					return
+				}
+			}
+		}
+		if err != nil {
+			yield(persistence.Page{}, err)
 		}
 	}
-	page.Next, err = s.layout.cursor(got.LastEvaluatedKey)
-	return page, err
 }
 
-// inProgressScan also names the attribute that holds a record's key.
-func (s *Store) inProgressScan() (input *dynamodb.ScanInput, keyAttr string) {
+// sectionReader reads a page of one section: a shard of the index, or a segment
+// of the table.
+type sectionReader func(ctx context.Context, section int32, after item) (sectionPage, error)
+
+type sectionPage struct {
+	persistence.Page
+	last item // empty at the section's end
+}
+
+// listPlan is a way to list that has given its first page.
+type listPlan struct {
+	read            sectionReader
+	sections, start int32
+	first           sectionPage
+}
+
+func tryPlan(ctx context.Context, read sectionReader, sections int32) (_ listPlan, err error) {
+	plan := listPlan{read: read, sections: sections, start: rand.Int32N(sections)}
+	plan.first, err = read(ctx, plan.start, nil)
+	return plan, err
+}
+
+func (s *Store) plan(ctx context.Context, query persistence.Query) (listPlan, error) {
+	if s.invalid != nil {
+		return listPlan{}, s.invalid
+	}
+	var noIndex error
+	if client, ok := s.client.(dynamodb.QueryAPIClient); ok && query.Name != "" && query.Unfinished {
+		plan, err := tryPlan(ctx, s.shardReader(client, query), indexShards)
+		if !errors.Is(err, persistence.ErrRejected) {
+			return plan, err
+		}
+		noIndex = err // It is absent, still being built, or not in the role's policy.
+	}
+	client, ok := s.client.(dynamodb.ScanAPIClient)
+	if !ok {
+		return listPlan{}, errors.Join(noIndex, fmt.Errorf("dynamostore: listing needs a client with a Scan method, which %T lacks", s.client))
+	}
+	// A scan can start only where a segment does. With segments of about a page,
+	// a listing that is cut short is as likely to reach one key as any other.
+	for segments := int32(1); ; segments = min(segments*segmentGrowth, maxSegments) {
+		plan, err := tryPlan(ctx, s.segmentReader(client, query, segments), segments)
+		if err != nil {
+			return plan, errors.Join(noIndex, err)
+		}
+		if len(plan.first.last) == 0 || segments == maxSegments {
+			return plan, nil
+		}
+	}
+}
+
+func (p listPlan) readAll(ctx context.Context, pages chan<- persistence.Page) error {
+	group, reading := errgroup.WithContext(ctx)
+	group.SetLimit(sectionsAtOnce)
+	for i := int32(0); i < p.sections && reading.Err() == nil; i++ {
+		group.Go(func() (err error) {
+			section, page := (p.start+i)%p.sections, p.first
+			if i > 0 {
+				page, err = p.read(reading, section, nil)
+			}
+			for ; err == nil; page, err = p.read(reading, section, page.last) {
+				select {
+				case pages <- page.Page:
+				case <-ctx.Done():
+					return ctx.Err()
+				}
+				if len(page.last) == 0 {
+					break
+				}
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+func (s *Store) segmentReader(client dynamodb.ScanAPIClient, query persistence.Query, segments int32) sectionReader {
 	l := &s.layout
-	keyAttr = l.KeyAttr
 	filter := "#status = :status AND attribute_not_exists(#completed)"
 	names := map[string]string{"#status": l.StatusAttr, "#completed": completedAttr}
 	values := item{":status": text(string(persistence.InProgress))}
-	switch {
-	case l.StaticPartitionValue != "":
-		names["#fixed"], values[":fixed"] = l.KeyAttr, text(l.StaticPartitionValue)
-		keyAttr = l.SortKeyAttr
-	case l.SortKeyAttr != "":
-		names["#fixed"], values[":fixed"] = l.SortKeyAttr, text(l.SortKeyValue)
+	for name, value := range l.key("") {
+		if name != l.recordKeyAttr() {
+			filter, names["#fixed"], values[":fixed"] = filter+" AND #fixed = :fixed", name, value
+		}
 	}
-	if l.SortKeyAttr != "" {
-		filter += " AND #fixed = :fixed"
+	if query.Name != "" {
+		filter, names["#key"], values[":name"] = filter+" AND begins_with(#key, :name)", l.recordKeyAttr(), text(query.Name+"#")
 	}
-	return &dynamodb.ScanInput{
-		TableName:                 &s.table,
-		ConsistentRead:            new(true),
-		FilterExpression:          &filter,
-		ExpressionAttributeNames:  names,
-		ExpressionAttributeValues: values,
-	}, keyAttr
+	return func(ctx context.Context, segment int32, after item) (sectionPage, error) {
+		got, err := client.Scan(ctx, &dynamodb.ScanInput{
+			TableName: &s.table, Segment: &segment, TotalSegments: &segments, ExclusiveStartKey: after,
+			FilterExpression: &filter, ExpressionAttributeNames: names, ExpressionAttributeValues: values,
+			ConsistentRead: new(!query.Unfinished), // A sweep can bear a stale page, at half the price.
+		})
+		if err != nil {
+			return sectionPage{}, s.explain(&exchange{}, "Scan", err)
+		}
+		page := sectionPage{persistence.Page{Examined: int(max(got.ScannedCount, got.Count))}, got.LastEvaluatedKey}
+		for _, found := range got.Items {
+			record, err := s.decode(&exchange{}, l.recordKey(found), found)
+			page.add(query, record, err)
+		}
+		return page, nil
+	}
 }
 
-// cursor turns a primary key into text that is safe on a command line.
-func (l *layout) cursor(last item) (string, error) {
-	if len(last) == 0 {
-		return "", nil
+func (p *sectionPage) add(query persistence.Query, record *persistence.Record, unreadable error) {
+	if unreadable != nil {
+		p.Unreadable = append(p.Unreadable, unreadable)
+	} else if query.Matches(record, time.Now()) {
+		p.Records = append(p.Records, *record)
 	}
-	keys := itemReader{item: last}
-	var values []string
-	for _, name := range l.keyAttrs() {
-		values = append(values, keys.text(name))
-	}
-	if keys.err != nil || len(values) != len(last) || slices.Contains(values, "") {
-		return "", errors.New("dynamostore: the table's keys are not the strings named in Options")
-	}
-	encoded, err := json.Marshal(values)
-	return base64.RawURLEncoding.EncodeToString(encoded), err
 }
 
-func (l *layout) parseCursor(cursor string) (item, error) {
-	if cursor == "" {
-		return nil, nil
+// recordKeyAttr names the part of the primary key that holds a record's key.
+func (l *layout) recordKeyAttr() string {
+	if l.StaticPartitionValue != "" {
+		return l.SortKeyAttr
 	}
-	var values []string
-	names := l.keyAttrs()
-	encoded, err := base64.RawURLEncoding.DecodeString(cursor)
-	if err != nil || json.Unmarshal(encoded, &values) != nil || len(values) != len(names) {
-		return nil, errors.New("dynamostore: the cursor is not from a listing of this table")
-	}
-	start := item{}
-	for i, name := range names {
-		start[name] = text(values[i])
-	}
-	return start, nil
+	return l.KeyAttr
 }
+
+func (l *layout) recordKey(it item) string { return (&itemReader{item: it}).text(l.recordKeyAttr()) }

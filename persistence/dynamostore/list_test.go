@@ -1,19 +1,34 @@
 package dynamostore_test
 
 import (
+	"context"
 	"strconv"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	"github.com/aws/smithy-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/internal/testing/dynamotest"
 	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
+	"github.com/lambdaonce/lambdaonce/persistence/storetest"
 )
 
-func TestListsRecordsInProgressPageByPage(t *testing.T) {
+func list(t *testing.T, store persistence.Store, query persistence.Query) (all persistence.Page) {
+	for page, err := range store.(persistence.Lister).List(t.Context(), query) {
+		require.NoError(t, err)
+		all.Records, all.Unreadable = append(all.Records, page.Records...), append(all.Unreadable, page.Unreadable...)
+	}
+	return all
+}
+
+func TestListsOnlyItsOwnLayoutsRecords(t *testing.T) {
 	db := dynamotest.New(t)
 	shared := db.CreateTable("id", "sk")
 	for _, test := range []struct {
@@ -27,7 +42,7 @@ func TestListsRecordsInProgressPageByPage(t *testing.T) {
 		store := view(t, dynamostore.New(db.Client, test.table, test.options), persistence.PowertoolsPython)
 		expired := running()
 		expired.Expires = time.Unix(1, 0)
-		var want, got []persistence.Record
+		var want []persistence.Record
 		for i, record := range []persistence.Record{running(), completed("1"), running(), completed("not JSON"), expired, running()} {
 			record.Key = "charge#" + strconv.Itoa(i)
 			require.NoError(t, store.Put(t.Context(), record, absent()))
@@ -36,15 +51,9 @@ func TestListsRecordsInProgressPageByPage(t *testing.T) {
 			}
 		}
 
-		pages := 0
-		for cursor := ""; pages == 0 || cursor != ""; pages++ {
-			page, err := dynamostore.ListInProgress(t.Context(), db.Client, test.table, test.options, cursor, 2)
-			require.NoError(t, err)
-			assert.Empty(t, page.Unreadable)
-			got, cursor = append(got, page.Records...), page.Next
-		}
-		assert.ElementsMatch(t, want, got)
-		assert.Greater(t, pages, 1)
+		found := list(t, store, persistence.Query{})
+		assert.Empty(t, found.Unreadable)
+		assert.ElementsMatch(t, want, found.Records)
 	}
 }
 
@@ -53,12 +62,120 @@ func TestListingGoesOnPastADamagedItem(t *testing.T) {
 	require.NoError(t, store.Put(t.Context(), running(), absent()))
 	putItem(t, db, item{"id": s("damaged"), "status": s("INPROGRESS")})
 
-	page, err := dynamostore.ListInProgress(t.Context(), db.Client, db.Table, nil, "", 0)
-	require.NoError(t, err)
+	page := list(t, store, persistence.Query{})
 	assert.Equal(t, []persistence.Record{running()}, page.Records)
 	require.Len(t, page.Unreadable, 1)
 	assert.ErrorContains(t, page.Unreadable[0], `item "damaged"`)
+}
 
-	_, err = dynamostore.ListInProgress(t.Context(), db.Client, db.Table, nil, "nonsense", 0)
-	assert.ErrorContains(t, err, "cursor")
+func indexed(t *testing.T, options *dynamostore.Options) (*dynamotest.DB, *dynamostore.Store) {
+	db := dynamotest.New(t)
+	table := db.TableName()
+	if err := dynamostore.CreateTable(t.Context(), db.Client, table, options); err != nil {
+		require.ErrorContains(t, err, "TTL could not be turned on") // Some emulators have none.
+	}
+	db.TakeRequests()
+	return db, dynamostore.New(db.Client, table, options)
+}
+
+func TestContractWithTheIndex(t *testing.T) {
+	for _, options := range []*dynamostore.Options{nil, {SortKeyAttr: "sk", StaticPartitionValue: "idempotency#fn"}} {
+		_, store := indexed(t, options)
+		storetest.Run(t, store)
+	}
+}
+
+func TestTheIndexHoldsOnlyUnfinishedWork(t *testing.T) {
+	db, store := indexed(t, nil)
+	for i := range 50 {
+		record := running()
+		if record.Key = "charge#" + strconv.Itoa(i); i < 3 {
+			record.Started = time.Unix(1700000000, 0)
+		}
+		require.NoError(t, store.Put(t.Context(), record, absent()))
+	}
+	db.TakeRequests()
+
+	assert.Len(t, list(t, store, persistence.Query{Name: "charge", Unfinished: true}).Records, 3)
+	assert.Equal(t, map[string]int{"Query": 16, "GetItem": 3}, db.TakeRequests())
+}
+
+// pagedTable answers scans as DynamoDB does for a table of so many one-item pages.
+type pagedTable struct {
+	dynamostore.Client
+	pages    int
+	queryErr error
+	scans    atomic.Int32
+}
+
+func (p *pagedTable) Query(context.Context, *dynamodb.QueryInput, ...func(*dynamodb.Options)) (*dynamodb.QueryOutput, error) {
+	return nil, p.queryErr
+}
+
+func (p *pagedTable) Scan(_ context.Context, in *dynamodb.ScanInput, _ ...func(*dynamodb.Options)) (*dynamodb.ScanOutput, error) {
+	p.scans.Add(1)
+	at, end := p.pages*int(*in.Segment)/int(*in.TotalSegments), p.pages*int(*in.Segment+1)/int(*in.TotalSegments)
+	if after, ok := in.ExclusiveStartKey["next"].(*types.AttributeValueMemberS); ok {
+		at, _ = strconv.Atoi(after.Value) // It is our own.
+	}
+	out := new(dynamodb.ScanOutput)
+	if at < end {
+		out.Items = []item{{"id": s("charge#" + strconv.Itoa(at)), "status": s("INPROGRESS"), "expiration": n("4102444800"), "unfinished_since": n("1")}}
+	}
+	if at+1 < end {
+		out.LastEvaluatedKey = item{"next": s(strconv.Itoa(at + 1))}
+	}
+	return out, nil
+}
+
+func TestAScanFindsEachRecordOnceInATableOfAnySize(t *testing.T) {
+	for _, pages := range []int{0, 1, 2, 17, 24, 300} {
+		table := &pagedTable{pages: pages}
+		keys := map[string]bool{}
+		found := list(t, dynamostore.New(table, "payments", nil), persistence.Query{}).Records
+		for _, record := range found {
+			keys[record.Key] = true
+		}
+		assert.Len(t, found, pages)
+		assert.Len(t, keys, pages)
+		assert.LessOrEqual(t, int(table.scans.Load()), 16*pages+1)
+	}
+}
+
+func TestScansThatAreCutShortStarveNoKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // It fails if a listing leaves a goroutine behind.
+		store, reached := dynamostore.New(&pagedTable{pages: 200}, "payments", nil), map[string]bool{}
+		for tries := 0; len(reached) < 200; tries++ {
+			require.Less(t, tries, 5000)
+			pages := 0
+			for page, err := range store.List(t.Context(), persistence.Query{}) {
+				require.NoError(t, err)
+				for _, record := range page.Records {
+					reached[record.Key] = true
+				}
+				if pages++; pages == 5 {
+					break
+				}
+			}
+		}
+	})
+}
+
+func TestOnlyAnUnusableIndexLeadsToAScan(t *testing.T) {
+	for code, scans := range map[string]bool{"ValidationException": true, "AccessDeniedException": true, "ThrottlingException": false} {
+		table := &pagedTable{pages: 1, queryErr: &smithy.GenericAPIError{Code: code}}
+		for page, err := range dynamostore.New(table, "payments", nil).List(t.Context(), persistence.Query{Name: "charge", Unfinished: true}) {
+			assert.Equal(t, scans, err == nil && len(page.Records) == 1, code)
+		}
+		assert.Equal(t, scans, table.scans.Load() > 0, code)
+	}
+}
+
+func TestTransactionsKeepTheContract(t *testing.T) {
+	db, store := open(t)
+	db.NeedTransactions()
+	storetest.RunTransactions(t, store, storetest.Ledger{
+		Insert: func(id string) persistence.Write { return insert(db.Table, item{"id": s(id)}) },
+		Has:    func(_ context.Context, id string) (bool, error) { return len(getItem(t, db, id)) > 0, nil },
+	})
 }

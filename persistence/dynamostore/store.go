@@ -16,7 +16,8 @@ import (
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-// Client is the part of [*dynamodb.Client] that a Store uses.
+// Client is the part of [*dynamodb.Client] that a Store uses. To list, it also
+// needs Query and Scan.
 type Client interface {
 	GetItem(context.Context, *dynamodb.GetItemInput, ...func(*dynamodb.Options)) (*dynamodb.GetItemOutput, error)
 	PutItem(context.Context, *dynamodb.PutItemInput, ...func(*dynamodb.Options)) (*dynamodb.PutItemOutput, error)
@@ -24,7 +25,7 @@ type Client interface {
 }
 
 // Store is a [persistence.Store] on one table. It is also a
-// [persistence.Transactor] and a [persistence.Formatter].
+// [persistence.Transactor], a [persistence.Lister] and a [persistence.Formatter].
 type Store struct {
 	client     Client
 	perRequest func(*dynamodb.Options)
@@ -67,6 +68,9 @@ func (s *Store) Validate() error { return s.invalid }
 func (s *Store) WithFormat(format persistence.Format) (persistence.Store, error) {
 	switch format {
 	case persistence.Native, persistence.PowertoolsPython, persistence.PowertoolsTypeScript:
+		if format == s.layout.format {
+			return s, nil
+		}
 		view := *s
 		view.layout.format = format
 		return &view, nil

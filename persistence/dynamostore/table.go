@@ -15,9 +15,9 @@ import (
 
 const tablePollInterval = 250 * time.Millisecond
 
-// CreateTable creates an on-demand table that suits the options, waits until it
-// is active, and turns on its TTL. It is safe to repeat: an existing table is
-// kept, and is an error only if its keys or its TTL attribute differ.
+// CreateTable creates an on-demand table that suits the options, with its
+// [IndexName], waits until it is active, and turns on its TTL. It is safe to
+// repeat: an existing table is kept, and is an error only if its keys or its TTL attribute differ.
 func CreateTable(ctx context.Context, client *dynamodb.Client, table string, options *Options) error {
 	s := New(client, table, options)
 	if s.invalid != nil {
@@ -29,6 +29,8 @@ func CreateTable(ctx context.Context, client *dynamodb.Client, table string, opt
 		input.KeySchema = append(input.KeySchema, types.KeySchemaElement{AttributeName: &name, KeyType: roles[i]})
 		input.AttributeDefinitions = append(input.AttributeDefinitions, types.AttributeDefinition{AttributeName: &name, AttributeType: types.ScalarAttributeTypeS})
 	}
+	input.AttributeDefinitions = append(input.AttributeDefinitions, indexAttrs()...)
+	input.GlobalSecondaryIndexes = []types.GlobalSecondaryIndex{{IndexName: new(IndexName), KeySchema: indexKeys(), Projection: keysOnly()}}
 	if _, err := client.CreateTable(ctx, input); err != nil && errorCode(err) != "ResourceInUseException" {
 		return s.explain(&exchange{}, "CreateTable", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"container/heap"
 	"context"
+	"iter"
 	"slices"
 	"sync"
 	"time"
@@ -63,6 +64,21 @@ func (s *Store) Put(ctx context.Context, record persistence.Record, when persist
 		return &persistence.RefusedError{Stored: old.copy()}
 	}
 	return nil
+}
+
+// List implements [persistence.Lister] with one page.
+func (s *Store) List(ctx context.Context, query persistence.Query) iter.Seq2[persistence.Page, error] {
+	return func(yield func(persistence.Page, error) bool) {
+		s.mu.Lock()
+		page, now := persistence.Page{Examined: len(s.byExpiry)}, time.Now()
+		for _, kept := range s.byExpiry {
+			if query.Matches(&kept.record, now) {
+				page.Records = append(page.Records, *kept.copy())
+			}
+		}
+		s.mu.Unlock()
+		yield(page, ctx.Err())
+	}
 }
 
 // WithFormat implements [persistence.Formatter], so that a handler that sets

@@ -14,7 +14,7 @@ const formatVersion = 1 // put.lua knows it too
 // encode lists every field and its value. It copies the data, which the client
 // may still be sending after Put has returned.
 func encode(record *persistence.Record) []any {
-	return []any{
+	fields := []any{
 		"version", formatVersion,
 		"status", string(record.Status),
 		"expiration", expiryField(record),
@@ -28,6 +28,10 @@ func encode(record *persistence.Record) []any {
 		"encoding", record.Encoding,
 		"data", string(record.Data),
 	}
+	if !record.Started.IsZero() {
+		fields = append(fields, "started", record.Started.Unix())
+	}
+	return fields
 }
 
 func expiryField(record *persistence.Record) string {
@@ -74,6 +78,10 @@ func decode(key string, pairs []string) (*persistence.Record, error) {
 	}
 	if h.text("lease") != "" {
 		record.LeaseEnd = time.UnixMilli(h.number("lease"))
+	}
+	// A release that does not know the field leaves it in a record that it completes.
+	if h.fields["started"] != "" && record.Status == persistence.InProgress {
+		record.Started = time.Unix(h.number("started"), 0)
 	}
 	if h.err == nil && record.Status != persistence.InProgress && record.Status != persistence.Completed {
 		h.err = errors.New(`field "status" is neither INPROGRESS nor COMPLETED`)

@@ -14,7 +14,7 @@ import (
 	"github.com/lambdaonce/lambdaonce/persistence/redisstore"
 )
 
-func ExampleListInProgress() {
+func ExampleStore_List() {
 	server, err := miniredis.Run() // stands in for Valkey or Redis
 	if err != nil {
 		panic(err)
@@ -26,9 +26,10 @@ func ExampleListInProgress() {
 		panic(err)
 	}
 
-	page, err := redisstore.ListInProgress(context.Background(), client, nil, "", 0)
-	fmt.Println(page.Records[0].Key, page.Next == "", err)
-	// Output: charge#1 true <nil>
+	for page, err := range redisstore.New(client, nil).List(context.Background(), persistence.Query{}) {
+		fmt.Println(page.Records[0].Key, err)
+	}
+	// Output: charge#1 <nil>
 }
 
 func TestListsRecordsInProgress(t *testing.T) {
@@ -39,9 +40,9 @@ func TestListsRecordsInProgress(t *testing.T) {
 func testListing(t *testing.T, client redis.UniversalClient) {
 	ctx, options := t.Context(), &redisstore.Options{Prefix: "app[1]:"}
 	want := map[string]persistence.Record{}
-	for i := range 40 {
+	for i := range 1500 {
 		record := sample()
-		if record.Key = fmt.Sprint("charge#", i); i%2 == 0 {
+		if record.Key = fmt.Sprint("charge#", i); i%50 != 0 {
 			record.Status = persistence.Completed
 		} else {
 			want[record.Key] = record
@@ -53,19 +54,13 @@ func testListing(t *testing.T, client redis.UniversalClient) {
 	require.NoError(t, client.HSet(ctx, "app[1]:damaged", "version", "2").Err())
 
 	got, unreadable := map[string]persistence.Record{}, 0
-	for cursor, more := "", true; more; more = cursor != "" {
-		page, err := redisstore.ListInProgress(ctx, client, options, cursor, 5)
+	for page, err := range redisstore.New(client, options).List(ctx, persistence.Query{}) {
 		require.NoError(t, err)
 		for _, record := range page.Records {
 			got[record.Key] = record
 		}
-		cursor, unreadable = page.Next, unreadable+len(page.Unreadable)
+		unreadable += len(page.Unreadable)
 	}
 	assert.Equal(t, want, got)
 	assert.Equal(t, 1, unreadable)
-
-	for _, cursor := range []string{"x", "1-0-0", "0-7-0"} {
-		_, err := redisstore.ListInProgress(ctx, client, options, cursor, 0)
-		assert.ErrorContains(t, err, "cursor")
-	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/internal/testing/storebench"
+	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/redisstore"
 	"github.com/lambdaonce/lambdaonce/persistence/storetest"
 )
@@ -54,7 +55,7 @@ func startServer(t testing.TB, args ...string) *redis.Client {
 func TestContractOnARealServer(t *testing.T) {
 	t.Parallel()
 	admin := startServer(t)
-	require.NoError(t, admin.ACLSetUser(t.Context(), "app", strings.Fields("on >made-up ~idempotency:* +eval +evalsha +exists +hgetall +hmget +hset +persist +pexpire")...).Err())
+	require.NoError(t, admin.ACLSetUser(t.Context(), "app", strings.Fields("on >made-up ~idempotency:* +eval +evalsha +exists +hgetall +hmget +hset +persist +pexpire +scan")...).Err())
 	storetest.Run(t, redisstore.New(connect(t, redis.Options{Addr: admin.Options().Addr, Username: "app", Password: "made-up"}), nil))
 }
 
@@ -91,8 +92,9 @@ func TestOnAClusterOfThree(t *testing.T) {
 	refusals := 0
 	for _, node := range nodes {
 		assert.Positive(t, node.DBSize(ctx).Val())
-		_, err := redisstore.ListInProgress(ctx, node, nil, "", 0)
-		assert.ErrorContains(t, err, "use a cluster client", "a part must not pass for the whole")
+		for _, err := range redisstore.New(node, nil).List(ctx, persistence.Query{}) {
+			assert.ErrorContains(t, err, "use a cluster client", "a part must not pass for the whole")
+		}
 		if err := claim(ctx, redisstore.New(node, nil)); err != nil {
 			assert.ErrorContains(t, err, "use a cluster client")
 			refusals++

@@ -33,7 +33,8 @@ type Options struct {
 	Prefix string
 }
 
-// Store is a [persistence.Store] with one hash a record.
+// Store is a [persistence.Store] with one hash a record. It is also a
+// [persistence.Lister].
 type Store struct {
 	client   redis.Scripter
 	prefix   string

@@ -41,6 +41,7 @@ func absentKey(t *trial) {
 func fullRecord(t *trial) persistence.Record {
 	record := t.running()
 	record.Fingerprint, record.Nonce, record.Encoding = "finger+print/=", "nonce", "some encoding"
+	record.Started = t.now.Add(-time.Hour)
 	record.Attempt, record.Released, record.Data = 70000, true, []byte("\x00\xff saved \r\n")
 	return record
 }
@@ -174,13 +175,14 @@ func noAliasing(t *trial) {
 
 func oneWinner(t *trial) {
 	record := t.running()
-	winner := race(t, record, t.absent())
-	for range 2 {
-		winner = race(t, record, t.still(winner))
+	when := t.absent()
+	for range 3 {
+		winner, _ := race(t, record, func(next persistence.Record) error { return t.store.Put(t.ctx, next, when) })
+		when = t.still(winner)
 	}
 }
 
-func race(t *trial, record persistence.Record, when persistence.Condition) persistence.Record {
+func race(t *trial, record persistence.Record, write func(persistence.Record) error) (winner persistence.Record, tried []persistence.Record) {
 	const writers = 12
 	var (
 		records [writers]persistence.Record
@@ -192,7 +194,7 @@ func race(t *trial, record persistence.Record, when persistence.Condition) persi
 		records[i] = revised(record)
 		all.Go(func() {
 			<-start
-			errs[i] = t.store.Put(t.ctx, records[i], when)
+			errs[i] = write(records[i])
 		})
 	}
 	close(start)
@@ -204,7 +206,7 @@ func race(t *trial, record persistence.Record, when persistence.Condition) persi
 			winners = append(winners, records[i])
 		}
 	}
-	t.Len(winners, 1, "writers whose Put succeeded")
+	t.Len(winners, 1, "writers that succeeded")
 	for _, err := range errs {
 		if refused, ok := errors.AsType[*persistence.RefusedError](err); ok {
 			t.same(&winners[0], refused.Stored, "a loser's RefusedError.Stored")
@@ -212,7 +214,7 @@ func race(t *trial, record persistence.Record, when persistence.Condition) persi
 			t.NoError(err)
 		}
 	}
-	return *t.holds(record.Key, &winners[0])
+	return *t.holds(record.Key, &winners[0]), records[:]
 }
 
 func endedContext(t *trial) {

@@ -3,6 +3,7 @@ package storetest
 import (
 	"context"
 	"errors"
+	"iter"
 	"runtime"
 	"strings"
 	"sync"
@@ -124,6 +125,7 @@ func TestRulesCatchFlawedStores(t *testing.T) {
 		flaw  flaw
 	}{
 		"drops the nonce":      {everyField, editing(func(r *record, _ *condition) { r.Nonce = "" })},
+		"drops the start":      {everyField, editing(func(r *record, _ *condition) { r.Started = time.Time{} })},
 		"rounds the lease":     {everyField, editing(func(r *record, _ *condition) { r.LeaseEnd = r.LeaseEnd.Truncate(time.Second) })},
 		"counts from one":      {wholeRecord, editing(func(r *record, _ *condition) { r.Attempt = max(1, r.Attempt) })},
 		"cuts data":            {largestData, editing(func(r *record, _ *condition) { r.Data = r.Data[:min(len(r.Data), persistence.MaxData-1)] })},
@@ -149,4 +151,88 @@ func TestRulesCatchFlawedStores(t *testing.T) {
 	t.Run("shares data", func(t *testing.T) {
 		assert.True(t, fails(t, &aliasing{Store: memstore.New()}, noAliasing))
 	})
+}
+
+// careless lists by another query than it was given, and under no context.
+type careless struct {
+	*memstore.Store
+	edit func(*persistence.Query)
+}
+
+func (c careless) List(ctx context.Context, query persistence.Query) iter.Seq2[persistence.Page, error] {
+	c.edit(&query)
+	return c.Store.List(context.WithoutCancel(ctx), query)
+}
+
+func TestRulesCatchFlawedListings(t *testing.T) {
+	for name, test := range map[string]struct {
+		check func(*trial)
+		edit  func(*persistence.Query)
+	}{
+		"overlooks the name":     {listsMatches, func(q *persistence.Query) { q.Name = "" }},
+		"lists what never began": {listsMatches, func(q *persistence.Query) { q.Unfinished = false }},
+		"lists only its index":   {listsMatches, func(q *persistence.Query) { q.Unfinished = true }},
+		"finds nothing":          {listsUntilCompleted, func(q *persistence.Query) { q.Name = "other" }},
+		"ignores its context":    {listingStops, func(*persistence.Query) {}},
+	} {
+		assert.False(t, fails(t, memstore.New(), test.check), name)
+		assert.True(t, fails(t, careless{memstore.New(), test.edit}, test.check), name)
+	}
+}
+
+// books is a Transactor whose writes are the IDs of rows.
+type books struct {
+	persistence.Store
+	flaw string
+	mu   sync.Mutex
+	rows map[string]bool
+}
+
+func (b *books) CheckWrites(_ string, writes []persistence.Write) error {
+	for _, write := range writes {
+		if _, ok := write.(string); !ok && b.flaw != "takes any write" {
+			return errors.New("not a string")
+		}
+	}
+	return nil
+}
+
+func (b *books) Commit(ctx context.Context, r record, when condition, writes []persistence.Write) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.CheckWrites(r.Key, writes); err != nil {
+		return err
+	}
+	stored, _ := b.Get(ctx, r.Key)
+	for i, write := range writes {
+		if b.rows[write.(string)] && (when.Holds(stored) || b.flaw == "blames a write first") {
+			return &persistence.WriteError{Index: i}
+		}
+		if b.flaw == "writes at once" {
+			b.rows[write.(string)] = true
+		}
+	}
+	err := b.Put(ctx, r, when)
+	for _, write := range writes {
+		if err == nil && b.flaw != "drops writes" {
+			b.rows[write.(string)] = true
+		}
+	}
+	return err
+}
+
+func TestRulesCatchFlawedTransactions(t *testing.T) {
+	for flaw, want := range map[string]int{"": 0, "takes any write": 1, "blames a write first": 2, "writes at once": 3, "drops writes": 3} {
+		b, failures := &books{Store: memstore.New(), flaw: flaw, rows: map[string]bool{}}, 0
+		ledger := Ledger{
+			Insert: func(id string) persistence.Write { return id },
+			Has:    func(_ context.Context, id string) (bool, error) { return b.rows[id], nil },
+		}
+		for _, rule := range ledger.rules() {
+			if fails(t, b, rule.check) {
+				failures++
+			}
+		}
+		assert.Equal(t, want, failures, "rules that catch %q", flaw)
+	}
 }

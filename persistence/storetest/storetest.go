@@ -1,4 +1,6 @@
 // Package storetest checks that a [persistence.Store] keeps its contract.
+//
+//	func TestContract(t *testing.T) { storetest.Run(t, mystore.New(db)) }
 package storetest
 
 import (
@@ -13,13 +15,20 @@ import (
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-// Run checks the store, one subtest a rule. Its keys are random and start with
-// "storetest#", so the store may be shared. Its records expire within a day.
-//
-//	func TestContract(t *testing.T) { storetest.Run(t, mystore.New(db)) }
+// Run checks the store, one subtest a rule, and its listing if it is a
+// [persistence.Lister]. Its keys are random and start with "storetest#", so the
+// store may be shared. Its records expire within a day.
 func Run(t *testing.T, store persistence.Store) {
 	t.Helper()
-	for _, rule := range rules() {
+	run(t, store, rules())
+	if _, err := persistence.As[persistence.Lister](store); err == nil {
+		run(t, store, listingRules())
+	}
+}
+
+func run(t *testing.T, store persistence.Store, rules []rule) {
+	t.Helper()
+	for _, rule := range rules {
 		t.Run(rule.name, func(t *testing.T) { rule.check(newTrial(t.Context(), t, store)) })
 	}
 }
@@ -57,6 +66,7 @@ func revised(record persistence.Record) persistence.Record {
 
 func completed(record persistence.Record, result string) persistence.Record {
 	record.Status, record.LeaseEnd, record.Data = persistence.Completed, time.Time{}, []byte(result)
+	record.Started = time.Time{}
 	return revised(record)
 }
 
@@ -74,11 +84,15 @@ func (t *trial) put(record persistence.Record, when persistence.Condition) {
 
 // refuse expects the write to be refused with the stored record, which stays.
 func (t *trial) refuse(record persistence.Record, when persistence.Condition, stored *persistence.Record) *persistence.Record {
-	err := t.store.Put(t.ctx, record, when)
-	refused, ok := errors.AsType[*persistence.RefusedError](err)
-	t.True(ok, "the condition does not hold, so Put must return a *RefusedError, not %v", err)
-	t.same(stored, refused.Stored, "RefusedError.Stored")
+	got := t.refusal(t.store.Put(t.ctx, record, when))
+	t.same(stored, got, "RefusedError.Stored")
 	t.holds(record.Key, stored)
+	return got
+}
+
+func (t *trial) refusal(err error) *persistence.Record {
+	refused, ok := errors.AsType[*persistence.RefusedError](err)
+	t.True(ok, "the condition does not hold, so the error must be a *RefusedError, not %v", err)
 	return refused.Stored
 }
 
@@ -99,7 +113,7 @@ func normalized(record *persistence.Record) *persistence.Record {
 		return nil
 	}
 	r := *record
-	r.Expires, r.LeaseEnd = r.Expires.UTC(), r.LeaseEnd.UTC()
+	r.Expires, r.LeaseEnd, r.Started = r.Expires.UTC(), r.LeaseEnd.UTC(), r.Started.UTC()
 	if len(r.Data) == 0 {
 		r.Data = nil
 	}

@@ -20,7 +20,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/stretchr/testify/require"
-	minidyn "github.com/truora/minidyn/server"
 )
 
 // DB is a test's own way to a server. It lasts until the test ends.
@@ -45,7 +44,7 @@ type DB struct {
 // New connects to a server and creates a table.
 func New(t testing.TB) *DB {
 	t.Helper()
-	db := &DB{t: t, server: minidyn.NewServer(), keyAttrs: map[string][]string{}, requests: map[string]int{}}
+	db := &DB{t: t, server: Minidyn(), keyAttrs: map[string][]string{}, requests: map[string]int{}}
 	if endpoint := os.Getenv("AWS_ENDPOINT_URL_DYNAMODB"); endpoint != "" {
 		target, err := url.Parse(endpoint)
 		require.NoError(t, err, "AWS_ENDPOINT_URL_DYNAMODB")

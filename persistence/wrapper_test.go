@@ -1,0 +1,92 @@
+package persistence_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/idempotency/idempotencytest"
+	"github.com/lambdaonce/lambdaonce/persistence"
+	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
+	"github.com/lambdaonce/lambdaonce/persistence/memstore"
+)
+
+type traced struct{ persistence.Store }
+
+func (t traced) Unwrap() persistence.Store { return t.Store }
+
+func ExampleAs() {
+	lister, err := persistence.As[persistence.Lister](traced{memstore.New()})
+	fmt.Printf("%T %v\n", lister, err)
+
+	_, err = persistence.As[persistence.Transactor](traced{memstore.New()})
+	fmt.Println(err)
+	// Output:
+	// *memstore.Store <nil>
+	// *memstore.Store is not a persistence.Transactor
+}
+
+// opaque might encrypt what it stores.
+type opaque struct{ persistence.Store }
+
+type tracedTransactor struct{ persistence.Transactor }
+
+func (t tracedTransactor) Unwrap() persistence.Store { return t.Transactor }
+
+type commitOnly struct{ traced }
+
+func (commitOnly) Commit(context.Context, persistence.Record, persistence.Condition, []persistence.Write) error {
+	return nil
+}
+
+// concrete has the methods of its store, WithFormat among them.
+type concrete struct{ *dynamostore.Store }
+
+func TestAsGoesAroundOnlyAWrapperThatAllowsIt(t *testing.T) {
+	store := idempotencytest.NewStore()
+	found, err := persistence.As[persistence.Transactor](traced{&traced{store}})
+	require.NoError(t, err)
+	assert.Same(t, store, found)
+
+	found, err = persistence.As[persistence.Transactor](traced{tracedTransactor{store}})
+	require.NoError(t, err)
+	assert.Equal(t, tracedTransactor{store}, found, "the outermost that has the ability")
+
+	for _, hiding := range []persistence.Store{opaque{store}, &opaque{store}, traced{opaque{store}}} {
+		_, err = persistence.As[persistence.Transactor](hiding)
+		assert.ErrorContains(t, err, "opaque hides")
+		assert.ErrorContains(t, err, "Unwrap() persistence.Store")
+	}
+	_, err = persistence.As[persistence.Transactor](commitOnly{traced{store}})
+	assert.ErrorContains(t, err, "needs CheckWrites too")
+}
+
+func TestValidateSeesThroughAnyWrapper(t *testing.T) {
+	bad := dynamostore.New(nil, "payments", nil)
+	for _, store := range []persistence.Store{bad, traced{bad}, opaque{bad}, &opaque{traced{bad}}} {
+		assert.ErrorContains(t, persistence.Validate(store), "the client is nil")
+	}
+	assert.ErrorContains(t, persistence.Validate(opaque{(*memstore.Store)(nil)}), "is nil")
+	assert.NoError(t, persistence.Validate(opaque{memstore.New()}))
+}
+
+func TestAFormatNeverDropsAWrapper(t *testing.T) {
+	const format = persistence.PowertoolsPython
+	native := dynamostore.New(nil, "payments", nil)
+	view, err := persistence.InFormat(native, format)
+	require.NoError(t, err)
+	require.NotSame(t, native, view)
+
+	for _, store := range []persistence.Store{traced{view}, traced{traced{view}}, concrete{view.(*dynamostore.Store)}, traced{memstore.New()}} {
+		got, err := persistence.InFormat(store, format)
+		require.NoError(t, err)
+		assert.Equal(t, store, got)
+	}
+	for _, store := range []persistence.Store{traced{native}, concrete{native}} {
+		_, err := persistence.InFormat(store, format)
+		assert.ErrorContains(t, err, "wrap what that returns")
+	}
+}
