@@ -72,8 +72,9 @@ type Config struct {
 	// TTL is how long a response is replayed for a client's key. Default: 24 hours.
 	TTL time.Duration
 
-	// DerivedTTL is the same for a derived key. It is short, because a person may
-	// really buy the same thing twice. Default: 5 minutes.
+	// DerivedTTL is the same for a key that Hybrid mode derives. Default: TTL where
+	// KeyPath selects the key. Otherwise 5 minutes, because a person may really buy
+	// the same thing twice.
 	DerivedTTL time.Duration
 
 	// Keep says whether a response of 300 or above is stored, or releases its key
@@ -155,7 +156,9 @@ func (c Config) resolve() (Config, error) {
 	}
 	c.Headers = slices.Clone(orDefault(c.Headers, keyHeader, oldKeyHeader))
 	c.Methods = slices.Clone(orDefault(c.Methods, http.MethodPost, http.MethodPatch))
-	c.DerivedTTL = cmp.Or(c.DerivedTTL, defaultDerivedTTL)
+	if c.KeyPath == "" {
+		c.DerivedTTL = cmp.Or(c.DerivedTTL, defaultDerivedTTL)
+	}
 	c.MaxBodyBytes = cmp.Or(c.MaxBodyBytes, defaultMaxBodyBytes)
 	c.MaxResponseBytes = cmp.Or(c.MaxResponseBytes, maxResponseBytes)
 	if c.Keep == nil {

@@ -39,9 +39,10 @@ type front[E Event, R any] struct {
 	write func(*E, *httpresponse.Response) R
 }
 
-// eventRequest is what all events have. The path and the query are escaped.
+// eventRequest is what all events have. The query is escaped.
 type eventRequest struct {
 	method, path, query string
+	pathDecoded         bool
 	header              http.Header
 	body                string
 	base64              bool
@@ -51,7 +52,7 @@ type eventRequest struct {
 func (f front[E, R]) httpRequest(ctx context.Context, event *E) *http.Request {
 	in := f.request(event)
 	address := &url.URL{Path: in.path, RawQuery: in.query}
-	if plain, err := url.PathUnescape(in.path); err == nil && plain != in.path {
+	if plain, err := url.PathUnescape(in.path); err == nil && plain != in.path && !in.pathDecoded {
 		address.Path, address.RawPath = plain, in.path
 	}
 	r := (&http.Request{

@@ -3,6 +3,7 @@ package httpkey
 import (
 	"cmp"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -18,6 +19,7 @@ var restFront = front[events.APIGatewayProxyRequest, events.APIGatewayProxyRespo
 		return eventRequest{
 			method: e.HTTPMethod, path: e.Path, query: joinQuery(e.QueryStringParameters, e.MultiValueQueryStringParameters, url.QueryEscape),
 			header: mergeHeaders(e.Headers, e.MultiValueHeaders), body: e.Body, base64: e.IsBase64Encoded, sourceIP: e.RequestContext.Identity.SourceIP,
+			pathDecoded: isHTTPAPI(&e.RequestContext),
 		}
 	},
 	read: func(_ *events.APIGatewayProxyRequest, r *events.APIGatewayProxyResponse) *httpresponse.Response {
@@ -37,7 +39,27 @@ var restFront = front[events.APIGatewayProxyRequest, events.APIGatewayProxyRespo
 	},
 }
 
-// Format 2.0 keeps cookies apart, and ignores multiValueHeaders.
+// httpAPIFormat1Front serves an event that states its version, which a REST API's does not.
+var httpAPIFormat1Front = front[events.APIGatewayProxyRequest, events.APIGatewayProxyResponse]{
+	request: func(e *events.APIGatewayProxyRequest) eventRequest {
+		in := restFront.request(e)
+		in.pathDecoded = true
+		return in
+	},
+	write: restFront.write,
+}
+
+// isHTTPAPI tells payload format 1.0 from a REST API's event, whose type has no
+// version. An HTTP API's request ID is base64 and not a UUID, and its resource ID is
+// the route.
+func isHTTPAPI(origin *events.APIGatewayProxyRequestContext) bool {
+	return strings.HasSuffix(origin.RequestID, "=") || strings.ContainsAny(origin.ResourceID, " $")
+}
+
+func isFunctionURL(domain string) bool { return strings.Contains(domain, ".lambda-url.") }
+
+// Format 2.0 keeps cookies apart, and ignores multiValueHeaders. An HTTP API
+// decodes the path, and a Function URL does not.
 var httpAPIFront = front[events.APIGatewayV2HTTPRequest, events.APIGatewayV2HTTPResponse]{
 	request: func(e *events.APIGatewayV2HTTPRequest) eventRequest {
 		line, query := &e.RequestContext.HTTP, e.RawQueryString
@@ -47,6 +69,7 @@ var httpAPIFront = front[events.APIGatewayV2HTTPRequest, events.APIGatewayV2HTTP
 		return eventRequest{
 			method: line.Method, path: cmp.Or(e.RawPath, line.Path), query: query,
 			header: withCookies(e.Headers, e.Cookies), body: e.Body, base64: e.IsBase64Encoded, sourceIP: line.SourceIP,
+			pathDecoded: !isFunctionURL(e.RequestContext.DomainName),
 		}
 	},
 	read: func(_ *events.APIGatewayV2HTTPRequest, r *events.APIGatewayV2HTTPResponse) *httpresponse.Response {
@@ -63,11 +86,13 @@ var httpAPIFront = front[events.APIGatewayV2HTTPRequest, events.APIGatewayV2HTTP
 // A Function URL speaks format 2.0, in types of its own.
 var functionURLFront = front[events.LambdaFunctionURLRequest, events.LambdaFunctionURLResponse]{
 	request: func(e *events.LambdaFunctionURLRequest) eventRequest {
-		return httpAPIFront.request(&events.APIGatewayV2HTTPRequest{
+		in := httpAPIFront.request(&events.APIGatewayV2HTTPRequest{
 			RawPath: e.RawPath, RawQueryString: e.RawQueryString, QueryStringParameters: e.QueryStringParameters,
 			Cookies: e.Cookies, Headers: e.Headers, Body: e.Body, IsBase64Encoded: e.IsBase64Encoded,
 			RequestContext: events.APIGatewayV2HTTPRequestContext{HTTP: events.APIGatewayV2HTTPRequestContextHTTPDescription(e.RequestContext.HTTP)},
 		})
+		in.pathDecoded = false
+		return in
 	},
 	read: func(_ *events.LambdaFunctionURLRequest, r *events.LambdaFunctionURLResponse) *httpresponse.Response {
 		return readResponse(r.StatusCode, r.Headers, nil, r.Body, r.IsBase64Encoded)
@@ -90,10 +115,11 @@ func withCookies(headers map[string]string, cookies []string) http.Header {
 // reads only that one of the response.
 var albFront = front[events.ALBTargetGroupRequest, events.ALBTargetGroupResponse]{
 	request: func(e *events.ALBTargetGroupRequest) eventRequest {
+		header := mergeHeaders(e.Headers, e.MultiValueHeaders)
 		return eventRequest{
 			method: e.HTTPMethod, path: e.Path,
 			query:  joinQuery(e.QueryStringParameters, e.MultiValueQueryStringParameters, func(escaped string) string { return escaped }),
-			header: mergeHeaders(e.Headers, e.MultiValueHeaders), body: e.Body, base64: e.IsBase64Encoded,
+			header: header, body: e.Body, base64: e.IsBase64Encoded, sourceIP: forwardedFor(header),
 		}
 	},
 	read: func(e *events.ALBTargetGroupRequest, r *events.ALBTargetGroupResponse) *httpresponse.Response {
@@ -120,4 +146,18 @@ var albFront = front[events.ALBTargetGroupRequest, events.ALBTargetGroupResponse
 		}
 		return r
 	},
+}
+
+// forwardedFor returns the address that a load balancer has added, which is the last.
+// The client may have made up the others.
+func forwardedFor(header http.Header) (address string) {
+	for address = range items(header["X-Forwarded-For"]) {
+	}
+	if host, _, err := net.SplitHostPort(address); err == nil { // A balancer can be set to add the port.
+		address = host
+	}
+	if net.ParseIP(address) == nil {
+		return ""
+	}
+	return address
 }

@@ -253,6 +253,22 @@ func TestADerivedKeyIsShortLivedAndThenANewPurchase(t *testing.T) {
 	})
 }
 
+func TestASelectedKeyLastsForTTLUnlessDerivedTTLIsSet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for lasts, config := range map[time.Duration]httpkey.Config{
+			24 * time.Hour: {}, 72 * time.Hour: {TTL: 72 * time.Hour}, time.Hour: {TTL: 72 * time.Hour, DerivedTTL: time.Hour},
+		} {
+			config.Mode, config.KeyPath = httpkey.Hybrid, "id"
+			send, r := inMemory(t, config, new(orders).create), request{body: `{"id":1}`}
+			first := send(r)
+			time.Sleep(lasts - time.Minute)
+			assertReplay(t, first, send(r))
+			time.Sleep(2 * time.Minute)
+			assert.Equal(t, "order 2", send(r).body)
+		}
+	})
+}
+
 func TestKeyPathDerivesTheKeyFromPartOfTheBody(t *testing.T) {
 	onEveryFront(t, func(t *testing.T, start front) {
 		var shop orders

@@ -7,7 +7,6 @@ import (
 	"math"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/aws/aws-lambda-go/lambda"
 
@@ -26,6 +25,7 @@ type lambdaHandler struct{ http.Handler }
 
 // eventShape has the members by which events are told apart.
 type eventShape struct {
+	Version        any
 	HTTPMethod     string
 	RequestContext struct {
 		DomainName string
@@ -35,6 +35,18 @@ type eventShape struct {
 }
 
 func (h lambdaHandler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
+	serve, err := readEvent(payload)
+	if err != nil {
+		return nil, err
+	}
+	return serve(ctx, h.Handler)
+}
+
+// invocation serves one decoded event.
+type invocation func(context.Context, http.Handler) ([]byte, error)
+
+// readEvent is over before the handler starts, so that its memory is free by then.
+func readEvent(payload []byte) (invocation, error) {
 	doc, err := canon.ParseAnyBytes(payload)
 	if err != nil {
 		return nil, undecodable(err)
@@ -46,26 +58,36 @@ func (h lambdaHandler) Invoke(ctx context.Context, payload []byte) ([]byte, erro
 	case err != nil:
 		return nil, undecodable(err)
 	case origin.ELB != nil:
-		return albFront.serve(ctx, event, h.Handler)
+		return albFront.decode(event)
+	case shape.HTTPMethod != "" && shape.Version == "1.0":
+		return httpAPIFormat1Front.decode(event)
 	case shape.HTTPMethod != "":
-		return restFront.serve(ctx, event, h.Handler)
+		return restFront.decode(event)
 	case origin.HTTP.Method == "":
 		return nil, errors.New("httpkey: the event is not an HTTP request; for other events, use idempotency.Wrap or package batch")
-	case strings.Contains(origin.DomainName, ".lambda-url."):
-		return functionURLFront.serve(ctx, event, h.Handler)
+	case isFunctionURL(origin.DomainName):
+		return functionURLFront.decode(event)
 	default:
-		return httpAPIFront.serve(ctx, event, h.Handler)
+		lenient, err := govalue.Decode[httpAPIEvent](event, govalue.Floats)
+		return httpAPIFront.invocation(lenient.typed(), err)
 	}
 }
 
 func undecodable(err error) error { return fmt.Errorf("httpkey: decoding the event: %w", err) }
 
-func (f front[E, R]) serve(ctx context.Context, payload canon.Node, h http.Handler) ([]byte, error) {
-	event, err := govalue.Decode[E](payload, govalue.Floats)
+func (f front[E, R]) decode(payload canon.Node) (invocation, error) {
+	return f.invocation(govalue.Decode[E](payload, govalue.Floats))
+}
+
+func (f front[E, R]) invocation(event E, err error) (invocation, error) {
 	if err != nil {
 		return nil, undecodable(err)
 	}
-	r, rec := f.httpRequest(ctx, &event), &recorder{limit: math.MaxInt}
+	return func(ctx context.Context, h http.Handler) ([]byte, error) { return f.serve(ctx, &event, h) }, nil
+}
+
+func (f front[E, R]) serve(ctx context.Context, event *E, h http.Handler) ([]byte, error) {
+	r, rec := f.httpRequest(ctx, event), &recorder{limit: math.MaxInt}
 	defer removeUploads(r, new(http.Request))
 	h.ServeHTTP(rec, r)
 
@@ -81,5 +103,5 @@ func (f front[E, R]) serve(ctx context.Context, payload canon.Node, h http.Handl
 	if r.Method == http.MethodHead {
 		response.Body = nil
 	}
-	return jsonio.Encode(f.write(&event, response))
+	return jsonio.Encode(f.write(event, response))
 }

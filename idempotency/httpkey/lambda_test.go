@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 	"testing"
@@ -39,8 +40,8 @@ func TestLambdaGivesEachSampleAsARequestAndAnswersInKind(t *testing.T) {
 		httpAPI.sample:     format2 + `"body":"GET ` + target + ` IP:0 13 false"`,
 		functionURL.sample: format2 + `"body":"POST ` + target + ` 123.123.123.123:0 18 true"`,
 		albSingle.sample: `"statusDescription":"200 OK","headers":{` + text + `,"Link":"x, y","Set-Cookie":"b=2"},
-			"body":"GET /?key=hello 123 0 false"`,
-		albMulti.sample: `"statusDescription":"200 OK","body":"GET /?key=hello 123 0 false",
+			"body":"GET /?key=hello 123 25.12.198.67:0 0 false"`,
+		albMulti.sample: `"statusDescription":"200 OK","body":"GET /?key=hello 123 72.21.198.67:0 0 false",
 			"multiValueHeaders":{"Content-Type":["text/plain; charset=utf-8"],"Link":["x","y"],"Set-Cookie":["a=1","b=2"]}`,
 	} {
 		got, err := h.Invoke(t.Context(), sample(t, name))
@@ -67,9 +68,57 @@ func TestEscapesReachAHandlerDecodedOnce(t *testing.T) {
 		fmt.Fprint(w, r.PathValue("name"), " ", r.URL.Query().Get("q&"))
 	})
 	for _, g := range gateways {
-		got := g.client(t, httpkey.Lambda(mux))(request{target: "/files/a%2Fb%2541%3F?q%26=1%2B1+%2541"})
-		assert.Equal(t, "a/b%41? 1+1 %41", got.body, g.name)
+		got := g.client(t, httpkey.Lambda(mux))(request{target: "/files/a%20b%2541%3F?q%26=1%2B1+%2541"})
+		assert.Equal(t, "a b%41? 1+1 %41", got.body, g.name)
 	}
+	assert.Equal(t, "a/b ", functionURL.client(t, httpkey.Lambda(mux))(request{target: "/files/a%2Fb"}).body)
+}
+
+func TestPathsThatDifferOnceDecodedAreDifferentRequests(t *testing.T) {
+	onEveryFront(t, func(t *testing.T, start front) {
+		send := start(t, httpkey.Config{}, new(orders).create)
+		assertReplay(t, send(request{key: "k", target: "/codes/10A"}), send(request{key: "k", target: "/codes/10%41"}))
+		assertProblem(t, send(request{key: "k", target: "/codes/10%2541"}), http.StatusUnprocessableEntity, "key_reused")
+	})
+}
+
+func TestPayloadFormat1HasItsPathDecodedAlready(t *testing.T) {
+	h := httpkey.Lambda(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.URL.Path) }))
+	for origin, want := range map[string]string{
+		`"version":"1.0"`: "/10%41",
+		`"requestContext":{"requestId":"AbCdEfGhIAMEJmw="}`: "/10%41",
+		`"requestContext":{"resourceId":"POST /{code}"}`:    "/10%41",
+		`"requestContext":{"resourceId":"$default"}`:        "/10%41",
+		`"requestContext":{"resourceId":"x1y2z3"}`:          "/10A",
+	} {
+		got, err := h.Invoke(t.Context(), []byte(`{"httpMethod":"POST","path":"/10%41",`+origin+"}"))
+		require.NoError(t, err)
+		assert.Equal(t, want, convert[wire](json.RawMessage(got)).Body, origin)
+	}
+}
+
+func TestRemoteAddrIsWhatTheLoadBalancerAdded(t *testing.T) {
+	send := albMulti.client(t, httpkey.Lambda(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RemoteAddr) })))
+	for want, forwarded := range map[string][]string{
+		"192.0.2.1:0": {"10.0.0.1, 192.0.2.1"}, "192.0.2.2:0": {"10.0.0.1", "192.0.2.2:8080"},
+		"[2001:db8::1]:0": {"2001:db8::1"}, "[2001:db8::2]:0": {"[2001:db8::2]:8080"}, "": {"192.0.2.1, unknown"},
+	} {
+		assert.Equal(t, want, send(request{header: http.Header{"X-Forwarded-For": forwarded}}).body)
+	}
+}
+
+func TestAJWTsClaimsMayHaveAnyType(t *testing.T) {
+	want := convert[events.APIGatewayV2HTTPRequest](json.RawMessage(sample(t, httpAPI.sample)))
+	maps.Copy(want.RequestContext.Authorizer.JWT.Claims, map[string]string{"sub": "9007199254740993", "ok": "true", "aud": `["a"]`, "nbf": ""})
+	payload := strings.Replace(string(sample(t, httpAPI.sample)), `"claim1"`, `"sub":9007199254740993,"ok":true,"aud":["a"],"nbf":null,"claim1"`, 1)
+	var got *events.APIGatewayV2HTTPRequest
+
+	_, err := httpkey.Lambda(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		got, _ = httpkey.EventFrom[events.APIGatewayV2HTTPRequest](r.Context())
+	})).Invoke(t.Context(), []byte(payload))
+
+	require.NoError(t, err)
+	assert.Equal(t, &want, got)
 }
 
 func TestAnEventOfAnotherKindIsAnErrorAndRunsNothing(t *testing.T) {

@@ -291,11 +291,15 @@ func (g gateway) event(t testing.TB, r request) []byte {
 		}
 		return values
 	}
+	path := sent.URL.EscapedPath()
+	if g.name == v2 {
+		path = sent.URL.Path
+	}
 	if g.isFormat2() {
-		event["rawPath"], event["rawQueryString"] = sent.URL.EscapedPath(), sent.URL.RawQuery
+		event["rawPath"], event["rawQueryString"] = path, sent.URL.RawQuery
 		event["requestContext"].(map[string]any)["http"].(map[string]any)["method"] = sent.Method
 	} else {
-		event["path"], event["httpMethod"] = sent.URL.EscapedPath(), sent.Method
+		event["path"], event["httpMethod"] = path, sent.Method
 	}
 	if event["headers"] != nil {
 		event["headers"], event["queryStringParameters"] = single(header), single(query)

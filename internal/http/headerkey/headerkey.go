@@ -22,9 +22,9 @@ var (
 	errTooLong = fmt.Errorf("the key is longer than %d characters", MaxLength)
 )
 
-// Parse returns the key in a header's value: an RFC 9651 string, or the same
-// characters bare. Proxies join repeated headers with commas, so a list of one
-// key, repeated, is that key. No error quotes the value.
+// Parse returns the key in a header's value: an RFC 9651 string, whose parameters
+// mean nothing, or the same characters bare. Proxies join repeated headers with
+// commas, so a list of one key, repeated, is that key. No error quotes the value.
 func Parse(value string) (string, error) {
 	if len(value) > maxValue {
 		return "", errTooLong
@@ -49,6 +49,9 @@ func Parse(value string) (string, error) {
 func cutKey(value string) (key, rest string, err error) {
 	if quoted, ok := strings.CutPrefix(value, `"`); ok {
 		key, rest, err = cutQuoted(quoted)
+		for err == nil && strings.HasPrefix(trim(rest), ";") {
+			rest, err = skipParameter(trim(rest)[1:])
+		}
 	} else {
 		key, _, _ = strings.Cut(value, ",")
 		key, rest = trim(key), value[len(key):]
@@ -78,6 +81,20 @@ func cutQuoted(value string) (key, rest string, err error) {
 			return "", "", errors.New("in a quoted key, a backslash may precede only a quote or a backslash")
 		}
 		key, value = key+value[:at]+value[at+1:at+2], value[at+2:]
+	}
+}
+
+// skipParameter reads a name and perhaps a value, from after their semicolon. Only
+// a string can hold a comma or a semicolon.
+func skipParameter(value string) (rest string, err error) {
+	switch at := strings.IndexAny(value, `;,"`); {
+	case at < 0:
+		return "", nil
+	case value[at] == '"':
+		_, rest, err = cutQuoted(value[at+1:])
+		return rest, err
+	default:
+		return value[at:], nil
 	}
 }
 
