@@ -2,27 +2,33 @@ package httpkey
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
 )
 
-// maxTrustedLength is the most that is allocated on a client's word alone.
-const maxTrustedLength = 1 << 20
+const (
+	// firstBuffer is all that is allocated on a client's word alone.
+	firstBuffer = 4 << 10
+	// A buffer larger than maxPooled goes to the garbage collector.
+	maxPooled = 2 << 20
+)
 
 var errBodyTaken = errors.New("other middleware has read the body, so it cannot be compared; put this one first, or restore Request.Body")
 
-var bodyBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+var bodyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // bufferedBody is a request's body in memory.
 type bufferedBody struct {
 	// mu guards the rest from a reader that outlives the handler, as a proxy's may.
 	mu     sync.Mutex
-	buffer *bytes.Buffer // nil once it is back in bodyBuffers
+	buffer *[]byte // nil once it is back in bodyBuffers
 	unread bytes.Reader
 }
 
@@ -41,8 +47,7 @@ func (*bufferedBody) Close() error { return nil }
 func (b *bufferedBody) release() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.buffer != nil && b.buffer.Cap() <= 2*maxTrustedLength {
-		b.buffer.Reset()
+	if b.buffer != nil && cap(*b.buffer) <= maxPooled {
 		bodyBuffers.Put(b.buffer)
 	}
 	b.buffer = nil
@@ -50,7 +55,7 @@ func (b *bufferedBody) release() {
 
 // rewind makes the whole body the request's.
 func (b *bufferedBody) rewind(r *http.Request) {
-	b.unread.Reset(b.buffer.Bytes())
+	b.unread.Reset(*b.buffer)
 	r.Body = b
 }
 
@@ -59,12 +64,16 @@ func (b *bufferedBody) fill(r *http.Request, limit int64) (_ []byte, err error) 
 	if r.ContentLength > limit {
 		return nil, bodyTooLarge(limit)
 	}
-	b.buffer = bodyBuffers.Get().(*bytes.Buffer)
-	if r.Body != nil {
-		b.buffer.Grow(int(min(max(r.ContentLength, 0), maxTrustedLength)) + bytes.MinRead)
-		_, err = b.buffer.ReadFrom(http.MaxBytesReader(nil, r.Body, limit))
+	b.buffer = bodyBuffers.Get().(*[]byte)
+	data := (*b.buffer)[:0]
+	if _, received := r.Body.(eventBody); received {
+		data = slices.Grow(data, int(max(r.ContentLength, 0))+1)
 	}
-	size, closed := int64(b.buffer.Len()), errors.Is(err, http.ErrBodyReadAfterClose)
+	if r.Body != nil {
+		data, err = readAtMost(data, r.Body, r.ContentLength, limit)
+	}
+	*b.buffer = data
+	size, closed := int64(len(data)), errors.Is(err, http.ErrBodyReadAfterClose)
 	switch past, tooLarge := errors.AsType[*http.MaxBytesError](err); {
 	case tooLarge:
 		return nil, bodyTooLarge(past.Limit) // It may be outer middleware's.
@@ -77,7 +86,29 @@ func (b *bufferedBody) fill(r *http.Request, limit int64) (_ []byte, err error) 
 	case size == 0 && r.ContentLength > 0, closed && r.ContentLength != 0:
 		return nil, internalProblem(errBodyTaken)
 	}
-	return b.buffer.Bytes(), nil
+	return data, nil
+}
+
+// readAtMost appends all that the reader has, or fails with *http.MaxBytesError.
+// Memory grows with the bytes received. The declared size, which may be false, only
+// keeps it from growing further than needed.
+func readAtMost(data []byte, reader io.ReadCloser, declared, limit int64) ([]byte, error) {
+	reader = http.MaxBytesReader(nil, reader, limit)
+	for {
+		if size := int64(len(data)); len(data) == cap(data) {
+			room := min(max(4*size, firstBuffer), limit)
+			if declared >= size {
+				room = min(room, declared)
+			}
+			data = append(make([]byte, 0, room+1), data...) // The last read needs a byte to find the end.
+		}
+		n, err := reader.Read(data[len(data):cap(data)])
+		if data = data[:len(data)+n]; err == io.EOF {
+			return data, nil
+		} else if err != nil {
+			return data, err
+		}
+	}
 }
 
 // decodeContent undoes gzip, whose bytes may differ from one retry to the next.
@@ -105,7 +136,8 @@ func inflate(data []byte, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return io.ReadAll(http.MaxBytesReader(nil, reader, limit))
+	declared := binary.LittleEndian.Uint32(data[len(data)-4:]) // gzip ends with the inflated size.
+	return readAtMost(nil, reader, int64(declared), limit)
 }
 
 // removeUploads deletes the temporary files of a form that was parsed on a copy

@@ -67,9 +67,14 @@ func (f front[E, R]) httpRequest(ctx context.Context, event *E) *http.Request {
 	if in.base64 {
 		body, size = base64.NewDecoder(base64.StdEncoding, body), base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(in.body, "=")))
 	}
-	r.Body, r.ContentLength = io.NopCloser(body), int64(size)
+	r.Body, r.ContentLength = eventBody{body}, int64(size)
 	return r
 }
+
+// eventBody is in memory already, so its length is a fact and not a client's claim.
+type eventBody struct{ io.Reader }
+
+func (eventBody) Close() error { return nil }
 
 func encodeBody(response *httpresponse.Response) (body string, encoded bool) {
 	if response.Base64 || !utf8.Valid(response.Body) {

@@ -65,7 +65,7 @@ func (g *guard) identify(e *exchange, key clientKey) (none keys.Identity, err er
 	case key.text == "" && g.Mode != Hybrid:
 		return none, keyMissing(fmt.Sprintf("Send the header %s with a new value, such as a UUID, and repeat it on each retry.", g.Headers[0]),
 			fault.NoKey("the request has no %s header", g.Headers[0]))
-	case mayBeDrained(r, sent):
+	case mayBeDrained(r, sent) && (key.text == "" || r.Header.Get("Content-Type") != ""):
 		return none, lengthRequired()
 	}
 	body, err := decodeContent(r.Header, sent, limit)
@@ -89,10 +89,10 @@ func (g *guard) identify(e *exchange, key clientKey) (none keys.Identity, err er
 	return id, nil
 }
 
-// mayBeDrained reports a body that has a type, no stated length and no bytes. If
-// other middleware has read it, all such requests would look the same.
+// mayBeDrained reports a body with no stated length and no bytes. If other middleware
+// has read it, all such requests would look the same.
 func mayBeDrained(r *http.Request, body []byte) bool {
-	return len(body) == 0 && r.ContentLength < 0 && r.Header.Get("Content-Type") != ""
+	return len(body) == 0 && r.ContentLength < 0
 }
 
 // selectedDigest covers the method and the path too, so that one order can be

@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -305,6 +306,44 @@ func TestABodyThatCannotBeReadUsesNoKey(t *testing.T) {
 	assertReplay(t, sendBody(h, long(5000)), serve(h, request{key: "k", body: strings.Repeat("x", 5000)}.build("")))
 }
 
+// allocated returns the bytes that do allocates, with no buffer left from earlier requests.
+func allocated(do func()) int {
+	var before, after runtime.MemStats
+	runtime.GC()
+	runtime.GC()
+	runtime.ReadMemStats(&before)
+	do()
+	runtime.ReadMemStats(&after)
+	return int(after.TotalAlloc - before.TotalAlloc)
+}
+
+func TestMemoryFollowsTheBytesReceived(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const clients = 300
+		h := protect(t, httpkey.Config{}, app(new(orders).create))
+		held := allocated(func() {
+			for range clients {
+				body, sender := io.Pipe()
+				t.Cleanup(func() { sender.CloseWithError(io.ErrUnexpectedEOF) })
+				r := request{key: "k"}.build("")
+				r.Body, r.ContentLength = body, 2<<20
+				go serve(h, r)
+				_, _ = sender.Write(make([]byte, 1<<10))
+			}
+			synctest.Wait()
+		})
+		assert.Less(t, held/clients, 16<<10)
+	})
+}
+
+func TestInflatingTakesLittleMoreThanTheLimit(t *testing.T) {
+	h := protect(t, httpkey.Config{}, app(new(orders).create))
+	for size, status := range map[int]int{10 << 20: http.StatusCreated, 40 << 20: http.StatusRequestEntityTooLarge} {
+		r := request{key: "k", contentType: "text/plain", body: gzipped(strings.Repeat("0", size), 1), header: http.Header{"Content-Encoding": {"gzip"}}}
+		assert.Less(t, allocated(func() { assert.Equal(t, status, serve(h, r.build("")).status) }), 17<<20)
+	}
+}
+
 func TestABodyThatOthersHaveReadIsStillComparedOrRefused(t *testing.T) {
 	var log bytes.Buffer
 	h := protect(t, httpkey.Config{Mode: httpkey.Hybrid, Logger: slog.New(slog.NewTextHandler(&log, nil))},
@@ -336,6 +375,7 @@ func TestABodyThatOthersHaveReadIsStillComparedOrRefused(t *testing.T) {
 	assertProblem(t, after(drainAndClose, request{body: "{}"}), 500, "internal")
 	assertProblem(t, after(drainChunks, request{body: "{}"}), 411, "length_required")
 	assertProblem(t, after(drainChunks, request{key: "k", body: "{}"}), 411, "length_required")
+	assertProblem(t, after(drainChunks, request{body: "{}", header: http.Header{"Content-Type": nil}}), 411, "length_required")
 	assert.Equal(t, http.StatusOK, after(drain, request{key: "k"}).status)
 	assert.Contains(t, log.String(), "other middleware has read the body")
 }

@@ -64,7 +64,7 @@ func bodyTooLarge(limit int64) *problem {
 func lengthRequired() *problem {
 	return &problem{status: http.StatusLengthRequired, code: "length_required", logged: true,
 		cause:  fault.BadInput("a body of no stated length is empty: the client sent none, or %w", errBodyTaken),
-		detail: "The body has a type but no content. Send Content-Length, which is 0 for an empty body."}
+		detail: "The body has no content and no length. Send Content-Length, which is 0 for an empty body."}
 }
 
 func unknownCaller(cause error) *problem {
