@@ -100,8 +100,9 @@ type Config struct {
 	// before it gets 409. Default: it does not wait.
 	Wait time.Duration
 
-	// HoldAbandoned refuses a key after a crash, panic, timeout or 504, until an
-	// operator decides. Default: the next request runs again.
+	// HoldAbandoned refuses a key after a crash, a panic or a 5xx that is not stored,
+	// until an operator decides. A 4xx that is not stored, such as 429, still frees it.
+	// Default: the next request runs again.
 	HoldAbandoned bool
 
 	// CacheBytes is the memory for replaying responses without asking the store.

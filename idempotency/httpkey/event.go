@@ -136,7 +136,9 @@ func readResponse(status int, single map[string]string, multi map[string][]strin
 		response.Fields = append(response.Fields, set(name, value))
 	}
 	for name, values := range multi {
-		response.Fields = append(response.Fields, add(name, values...))
+		if len(values) > 0 {
+			response.Fields = append(response.Fields, add(name, values...))
+		}
 	}
 	if encoded {
 		if data, err := base64.StdEncoding.DecodeString(body); err == nil {

@@ -73,7 +73,7 @@ var httpAPIFront = front[events.APIGatewayV2HTTPRequest, events.APIGatewayV2HTTP
 		}
 	},
 	read: func(_ *events.APIGatewayV2HTTPRequest, r *events.APIGatewayV2HTTPResponse) *httpresponse.Response {
-		return readResponse(r.StatusCode, r.Headers, nil, r.Body, r.IsBase64Encoded)
+		return readResponse(r.StatusCode, r.Headers, map[string][]string{"Set-Cookie": r.Cookies}, r.Body, r.IsBase64Encoded)
 	},
 	write: func(_ *events.APIGatewayV2HTTPRequest, response *httpresponse.Response) events.APIGatewayV2HTTPResponse {
 		r := events.APIGatewayV2HTTPResponse{StatusCode: response.Status}
@@ -95,7 +95,7 @@ var functionURLFront = front[events.LambdaFunctionURLRequest, events.LambdaFunct
 		return in
 	},
 	read: func(_ *events.LambdaFunctionURLRequest, r *events.LambdaFunctionURLResponse) *httpresponse.Response {
-		return readResponse(r.StatusCode, r.Headers, nil, r.Body, r.IsBase64Encoded)
+		return readResponse(r.StatusCode, r.Headers, map[string][]string{"Set-Cookie": r.Cookies}, r.Body, r.IsBase64Encoded)
 	},
 	write: func(_ *events.LambdaFunctionURLRequest, response *httpresponse.Response) events.LambdaFunctionURLResponse {
 		r := httpAPIFront.write(nil, response)

@@ -32,8 +32,8 @@ type handler interface {
 // reply is what a handler answered.
 type reply struct {
 	*httpresponse.Response
-	// oversized says that the body passed Config.MaxResponseBytes, and is gone.
-	oversized bool
+	// lost, if set, takes the place of a response of which only the status is known.
+	lost *problem
 }
 
 // exchange is one protected request.
@@ -59,6 +59,15 @@ func (e releaseError) Error() string {
 // Timeout makes the protocol abandon the attempt: after a 504, the work may still
 // be under way at the other end.
 func (e releaseError) Timeout() bool { return e.status == http.StatusGatewayTimeout }
+
+// release ends an attempt whose response is not stored. Only a 5xx leaves open what
+// the handler has done.
+func release(status int) error {
+	if status < http.StatusInternalServerError {
+		return idempotency.NoEffect(releaseError{status})
+	}
+	return releaseError{status}
+}
 
 func newGuard(config Config) (*guard, error) {
 	config, err := config.resolve()
@@ -169,11 +178,11 @@ func (g *guard) run(ctx context.Context, e *exchange) (*httpresponse.Response, e
 	case status < http.StatusOK:
 		status, e.response.Status = http.StatusOK, http.StatusOK
 	}
-	if answered.oversized {
-		e.response = g.refuse(ctx, idempotency.AttemptFrom(ctx).Key, responseTooLarge(g.MaxResponseBytes))
+	if answered.lost != nil {
+		*e.response = *g.refuse(ctx, idempotency.AttemptFrom(ctx).Key, answered.lost)
 	}
 	if status >= http.StatusMultipleChoices && !g.Keep(status) {
-		return nil, releaseError{status}
+		return nil, release(status)
 	}
 	// A stored 4xx is a result to the protocol, but to the handler it is a Final error.
 	if progress, protected := port.ProgressFrom(ctx); protected && status >= http.StatusBadRequest {

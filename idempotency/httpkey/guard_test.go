@@ -303,16 +303,32 @@ func TestAPanicGoesUpAndAbandonsTheAttempt(t *testing.T) {
 	assertProblem(t, held(request{key: "k"}), http.StatusInternalServerError, "outcome_unknown")
 }
 
-func TestA504IsHeldLikeAnyTimeout(t *testing.T) {
+func TestHoldAbandonedHoldsTheKeyAfterAny5xx(t *testing.T) {
 	onEveryFront(t, func(t *testing.T, start front) {
 		send := start(t, httpkey.Config{HoldAbandoned: true}, func(_ context.Context, body string) response {
 			status, _ := strconv.Atoi(body)
 			return response{status: status}
 		})
-		timedOut, refused := request{key: "1", body: "504"}, request{key: "2", body: "503"}
+		for _, status := range []int{401, 403, 408, 409, 425, 429, 500, 502, 503, 504} {
+			r := request{key: strconv.Itoa(status), body: strconv.Itoa(status)}
+			assert.Equal(t, status, send(r).status)
+			if again := send(r); status >= 500 {
+				assertProblem(t, again, http.StatusInternalServerError, "outcome_unknown")
+			} else {
+				assert.Equal(t, []any{status, false}, []any{again.status, again.replayed()})
+			}
+		}
+	})
+}
 
-		assert.Equal(t, []int{504, 503, 500}, []int{send(timedOut).status, send(refused).status, send(refused).status})
-		assertProblem(t, send(timedOut), http.StatusInternalServerError, "outcome_unknown")
+func TestHoldAbandonedHoldsTheKeyWhenInnerMiddlewareTimesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(time.Minute) })
+		h := protect(t, httpkey.Config{HoldAbandoned: true}, http.TimeoutHandler(slow, time.Second, ""))
+
+		assert.Equal(t, http.StatusServiceUnavailable, serve(h, request{key: "k"}.build("")).status)
+		time.Sleep(time.Hour)
+		assertProblem(t, serve(h, request{key: "k"}.build("")), http.StatusInternalServerError, "outcome_unknown")
 	})
 }
 

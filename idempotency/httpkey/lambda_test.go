@@ -170,7 +170,7 @@ func TestATypedHandlersErrorReleasesTheKeyUnlessItIsFinal(t *testing.T) {
 
 func TestATypedResponseKeepsItsForm(t *testing.T) {
 	answer := restResponse{
-		Headers: map[string]string{"etag": "1"}, MultiValueHeaders: map[string][]string{"etag": {"1"}}, Body: "dGV4dA==", IsBase64Encoded: true,
+		StatusCode: http.StatusOK, Headers: map[string]string{"etag": "1"}, MultiValueHeaders: map[string][]string{"etag": {"1"}}, Body: "dGV4dA==", IsBase64Encoded: true,
 	}
 	h, err := httpkey.RESTAPI(func(context.Context, restRequest) (restResponse, error) { return answer, nil }, withDefaults(httpkey.Config{}))
 	require.NoError(t, err)
@@ -185,11 +185,24 @@ func TestATypedResponseKeepsItsForm(t *testing.T) {
 
 	event.Body, event.IsBase64Encoded = "dGV4dA==", true
 	event.MultiValueHeaders = map[string][]string{"Accept": {"*/*"}}
-	answer.StatusCode, answer.Headers = http.StatusOK, map[string]string{"etag": "1", "Idempotent-Replayed": "true"}
+	answer.Headers = map[string]string{"etag": "1", "Idempotent-Replayed": "true"}
 	assert.Equal(t, answer, call(event))
 
 	event.Body = "not base64"
 	assert.Contains(t, call(event).Body, "body_unreadable")
+}
+
+func TestATypedResponseWithNoStatusIs200BothTimes(t *testing.T) {
+	for _, g := range gateways {
+		h, err := g.typed(g, withDefaults(httpkey.Config{}), func(context.Context, string) response {
+			return response{header: http.Header{"Set-Cookie": {"a=1"}}, body: "done"}
+		})
+		require.NoError(t, err)
+		send := g.client(t, h)
+
+		assert.Equal(t, response{http.StatusOK, http.Header{"Set-Cookie": {"a=1"}}, "done"}, send(request{key: "k"}), g.name)
+		assert.Equal(t, response{http.StatusOK, http.Header{"Idempotent-Replayed": {"true"}}, "done"}, send(request{key: "k"}), g.name)
+	}
 }
 
 func TestAQueryThatIsOnlyInTheMapIsCompared(t *testing.T) {

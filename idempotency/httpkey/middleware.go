@@ -1,9 +1,12 @@
 package httpkey
 
 import (
+	"errors"
 	"net/http"
 	"reflect"
 	"time"
+
+	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
 )
 
 // Middleware returns middleware that protects an http.Handler. Put it inside
@@ -27,15 +30,16 @@ func (g *guard) serveHTTP(w http.ResponseWriter, r *http.Request, next http.Hand
 		next.ServeHTTP(w, r)
 		return
 	}
-	response, storedKey, err := g.answer(r, key, &heldWriter{next: next, client: w, recorder: recorder{outer: w.Header(), limit: g.MaxResponseBytes}})
+	held := &heldWriter{next: next, client: w, recorder: recorder{outer: w.Header(), limit: g.MaxResponseBytes}}
+	response, storedKey, err := g.answer(r, key, held)
 	if err != nil {
-		response = g.refuse(r.Context(), storedKey, problemFor(err)) // A typed handler of the same Name stored a Final error.
+		response = g.refuse(r.Context(), storedKey, problemFor(err))
 	}
-	response.Apply(w.Header())
-	w.WriteHeader(response.Status)
-	if len(response.Body) > 0 {
-		_, _ = w.Write(response.Body) // A client that has gone gets it on its retry.
+	if _, isGin := w.(ginWriter); isGin && errors.Is(err, errUnanswered) {
+		w.WriteHeader(response.Status) // gin only notes it, so error middleware can still answer.
+		return
 	}
+	held.send(response)
 }
 
 var redirectHandler = reflect.TypeOf(http.RedirectHandler("/", http.StatusTemporaryRedirect))
@@ -55,19 +59,57 @@ type heldWriter struct {
 	recorder
 	next   http.Handler
 	client http.ResponseWriter
+	// bypassed is set if the handler has answered the client directly.
+	bypassed ginWriter
+	// statusGiven says that the status is not just the one that a first Write implies.
+	statusGiven bool
 }
 
-func (w *heldWriter) handle(r *http.Request) (answered reply, _ error) {
+func (w *heldWriter) WriteHeader(status int) {
+	w.statusGiven = true
+	w.recorder.WriteHeader(status)
+}
+
+func (w *heldWriter) handle(r *http.Request) (reply, error) {
+	router := routerWriter(w.client)
+	w.record(r, router != nil)
+	if router != nil {
+		return w.finishUnder(r.Context(), router)
+	}
+	return w.finish(), nil
+}
+
+func (w *heldWriter) record(r *http.Request, underRouter bool) {
+	returned := false
 	defer func() {
-		// Some handlers panic when a write fails, httputil.ReverseProxy for one.
-		// Their work is done, and must not be taken for a crash.
-		if w.oversized {
+		switch {
+		case w.oversized:
+			// Some handlers panic when a write fails, httputil.ReverseProxy for one.
+			// Their work is done, and must not be taken for a crash.
 			_ = recover()
+		case !returned && underRouter:
+			// The router's recovery may answer to this writer, which nobody will read.
+			w.client.WriteHeader(http.StatusInternalServerError)
 		}
-		answered = w.finish()
 	}()
 	w.next.ServeHTTP(w, r)
-	return answered, nil
+	returned = true
+}
+
+func (w *heldWriter) send(response *httpresponse.Response) {
+	switch {
+	case w.bypassed != nil && response == &w.response: // The client has the handler's own.
+	case w.bypassed != nil && w.bypassed.Written():
+		// What the handler told the client has turned out false. Breaking the connection
+		// is the only way left to take it back.
+		_ = w.SetWriteDeadline(time.Unix(0, 0))
+	default:
+		response.Apply(w.client.Header())
+		w.client.WriteHeader(response.Status)
+		if len(response.Body) > 0 {
+			_, _ = w.client.Write(response.Body) // A client that has gone gets it on its retry.
+		}
+	}
 }
 
 // SetReadDeadline serves http.ResponseController.

@@ -80,6 +80,20 @@ func responseTooLarge(limit int) *problem {
 		detail: "The request was handled, but its response is too large to send. Do not repeat it under a new key."}
 }
 
+var errUnanswered = internalProblem(errors.New("the handler wrote nothing, and may have left an error to gin or echo; " +
+	"use package ginkey or echokey, or call WriteHeader"))
+
+func responseBypassed() *problem {
+	p := responseLost()
+	p.cause, p.logged = errors.New("the handler wrote to gin's own writer, so its response cannot be stored; use package ginkey"), true
+	return p
+}
+
+func responseLost() *problem {
+	return &problem{status: http.StatusInternalServerError, code: "response_lost",
+		detail: "A request with this key was handled, but its response cannot be given again. Do not repeat it under a new key."}
+}
+
 func unavailable(cause error) *problem {
 	return &problem{status: http.StatusServiceUnavailable, code: "unavailable", retry: true, cause: cause,
 		detail: "The request cannot be completed safely now. Try again with the same key."}
@@ -107,8 +121,7 @@ func problemFor(err error) *problem {
 		return &problem{status: http.StatusInternalServerError, code: "outcome_unknown",
 			detail: "A request with this key was interrupted, and an operator must check it. Do not repeat it under a new key."}
 	case errors.Is(err, idempotency.ErrResultLost):
-		return &problem{status: http.StatusInternalServerError, code: "response_lost",
-			detail: "A request with this key was handled, but its response cannot be given again. Do not repeat it under a new key."}
+		return responseLost()
 	case errors.Is(err, idempotency.ErrStore), errors.Is(err, idempotency.ErrNotStarted):
 		return unavailable(err)
 	case writeFailed:

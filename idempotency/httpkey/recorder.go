@@ -102,5 +102,8 @@ func (rec *recorder) finish() reply {
 			rec.response.Fields = append(rec.response.Fields, set(http.TrailerPrefix+name, values...))
 		}
 	}
-	return reply{&rec.response, rec.oversized}
+	if rec.oversized {
+		return reply{&rec.response, responseTooLarge(rec.limit)}
+	}
+	return reply{Response: &rec.response}
 }

@@ -71,7 +71,7 @@ func (f front[E, R]) protect(fn Handler[E, R], config Config) (Handler[E, R], er
 		switch response, _, err := g.answer(r, key, call); {
 		case err != nil:
 			return none, err
-		case response == call.response:
+		case response == call.response && call.hasStatus:
 			return call.result, nil
 		default:
 			return f.write(&call.event, response), nil
@@ -86,11 +86,14 @@ type typedCall[E Event, R any] struct {
 	event    E
 	result   R
 	response *httpresponse.Response
+	// A result without a status is stored as 200, so the first client must get that too.
+	hasStatus bool
 }
 
 func (c *typedCall[E, R]) handle(r *http.Request) (_ reply, err error) {
 	if c.result, err = c.fn(r.Context(), c.event); err == nil {
 		c.response = c.front.read(&c.event, &c.result)
+		c.hasStatus = c.response.Status >= http.StatusOK
 	}
 	return reply{Response: c.response}, err
 }
