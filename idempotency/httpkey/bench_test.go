@@ -13,10 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
+	. "github.com/lambdaonce/lambdaonce/internal/testing/httpsuite"
 )
 
 // bodies returns a request of about this size for each way of comparing.
-func bodies(size int) []request {
+func bodies(size int) []Request {
 	var items, fields []string
 	for i := range size / 50 {
 		items = append(items, fmt.Sprintf(`{"sku":"s%06d","name":"Cups, set of 4","n":2.5}`, i))
@@ -24,9 +25,9 @@ func bodies(size int) []request {
 	}
 	binary := strings.Repeat("\xfe\x01\r\n\x80-abc0", size/10)
 	upload := multipartOf("d74496d66958873e", part(`name="title"`, "Invoice"), part(`name="file"; filename="a.pdf"`, binary))
-	return []request{
-		{contentType: "application/json", body: "[" + strings.Join(items, ",") + "]"},
-		form(strings.Join(fields, "&")), upload, {contentType: "application/pdf", body: binary},
+	return []Request{
+		{ContentType: "application/json", Body: "[" + strings.Join(items, ",") + "]"},
+		form(strings.Join(fields, "&")), upload, {ContentType: "application/pdf", Body: binary},
 	}
 }
 
@@ -35,18 +36,18 @@ func BenchmarkReplay(b *testing.B) {
 	created := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "created") })
 	for _, size := range []int{200, 400_000} {
 		for i, r := range bodies(size) {
-			r.key = "8e03978e-40d5-43e8-bc93-6894a57f9324"
-			run := func(front string, send func()) {
-				b.Run(fmt.Sprintf("%s/%d/%s", []string{"JSON", "form", "multipart", "binary"}[i], size, front), func(b *testing.B) {
+			r.Key = "8e03978e-40d5-43e8-bc93-6894a57f9324"
+			run := func(Front string, send func()) {
+				b.Run(fmt.Sprintf("%s/%d/%s", []string{"JSON", "form", "multipart", "binary"}[i], size, Front), func(b *testing.B) {
 					b.ReportAllocs()
 					for b.Loop() {
 						send()
 					}
 				})
 			}
-			h, built := protect(b, httpkey.Config{}, created), r.build("")
+			h, built := Protect(b, httpkey.Config{}, created), r.Build("")
 			run("net-http", func() {
-				built.Body = io.NopCloser(strings.NewReader(r.body))
+				built.Body = io.NopCloser(strings.NewReader(r.Body))
 				h.ServeHTTP(httptest.NewRecorder(), built)
 			})
 			run("RESTAPI", typedSender(b, httpkey.RESTAPI, restAPI.event(b, r)))
@@ -65,7 +66,7 @@ func BenchmarkReplay(b *testing.B) {
 func typedSender[E httpkey.Event, R any](
 	b *testing.B, adapter func(httpkey.Handler[E, R], httpkey.Config) (httpkey.Handler[E, R], error), payload []byte,
 ) func() {
-	h, err := adapter(func(context.Context, E) (R, error) { return convert[R](wire{StatusCode: 200, Body: "created"}), nil }, withDefaults(httpkey.Config{}))
+	h, err := adapter(func(context.Context, E) (R, error) { return convert[R](wire{StatusCode: 200, Body: "created"}), nil }, WithDefaults(httpkey.Config{}))
 	require.NoError(b, err)
 	event := convert[E](json.RawMessage(payload))
 	return func() {

@@ -15,18 +15,19 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
+	. "github.com/lambdaonce/lambdaonce/internal/testing/httpsuite"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
 )
 
 const formType = "application/x-www-form-urlencoded"
 
-func form(body string) request { return request{contentType: formType, body: body} }
+func form(body string) Request { return Request{ContentType: formType, Body: body} }
 
-func multipartOf(boundary string, parts ...string) request {
+func multipartOf(boundary string, parts ...string) Request {
 	line := "--" + boundary
-	return request{
-		contentType: "multipart/form-data; boundary=" + boundary,
-		body:        line + "\r\n" + strings.Join(parts, "\r\n"+line+"\r\n") + "\r\n" + line + "--\r\n",
+	return Request{
+		ContentType: "multipart/form-data; boundary=" + boundary,
+		Body:        line + "\r\n" + strings.Join(parts, "\r\n"+line+"\r\n") + "\r\n" + line + "--\r\n",
 	}
 }
 
@@ -38,26 +39,26 @@ func TestWhichRequestsAreTheSame(t *testing.T) {
 	zipped := http.Header{"Content-Encoding": {"gzip"}}
 	name, file := part(`name="a"`, "1"), part(`name="f"; filename="x.csv"`, "1,2\r\n")
 	withUnixLines, cutShort := multipartOf("b", name, part(`name="b"`, "2")), multipartOf("b", name, file)
-	withUnixLines.body = strings.ReplaceAll(withUnixLines.body, "\r\n", "\n")
-	cutShort.body = strings.TrimSuffix(cutShort.body, "--b--\r\n")
+	withUnixLines.Body = strings.ReplaceAll(withUnixLines.Body, "\r\n", "\n")
+	cutShort.Body = strings.TrimSuffix(cutShort.Body, "--b--\r\n")
 
 	// Requests are the same within a group, and differ between groups.
-	groups := [][]request{
-		{{}, form(""), {contentType: "text/plain"}, {target: "/orders?"}, {target: "/%6frders?&"}},
-		{{target: "/orders/"}}, {{target: "/Orders"}},
-		{{target: "/a/b"}}, {{target: "/a%2Fb"}, {target: "/a%2fb"}}, {{target: "/a%252Fb"}},
-		{{target: "/?a=1&a=2&b"}, {target: "/?b=&a=1&a=2"}}, {{target: "/?a=2&a=1&b"}},
-		{{target: "/?a=%zz"}}, {{target: "/?a=%zy"}}, {{target: "/?a=%25zz"}},
+	groups := [][]Request{
+		{{}, form(""), {ContentType: "text/plain"}, {Target: "/orders?"}, {Target: "/%6frders?&"}},
+		{{Target: "/orders/"}}, {{Target: "/Orders"}},
+		{{Target: "/a/b"}}, {{Target: "/a%2Fb"}, {Target: "/a%2fb"}}, {{Target: "/a%252Fb"}},
+		{{Target: "/?a=1&a=2&b"}, {Target: "/?b=&a=1&a=2"}}, {{Target: "/?a=2&a=1&b"}},
+		{{Target: "/?a=%zz"}}, {{Target: "/?a=%zy"}}, {{Target: "/?a=%25zz"}},
 		{
-			{body: `{"a":1,"b":"é"}`}, {body: "\uFEFF{\r\n\t\"b\": \"\\u00e9\", \"a\": 1.0 }\n"}, form(` {"b":"é","a":1}`),
-			{body: `{"b":"é","a":1}`, contentType: "Application/Merge-Patch+JSON ; charset=utf-8"},
-			{body: `{"b":"é","a":1}`, header: http.Header{"Content-Type": nil}},
-			{body: gzipped(`{"a":1,"b":"é"}`, 0), header: zipped}, {body: gzipped(`{"b":"é","a":1}`, 9), header: zipped},
+			{Body: `{"a":1,"b":"é"}`}, {Body: "\uFEFF{\r\n\t\"b\": \"\\u00e9\", \"a\": 1.0 }\n"}, form(` {"b":"é","a":1}`),
+			{Body: `{"b":"é","a":1}`, ContentType: "Application/Merge-Patch+JSON ; charset=utf-8"},
+			{Body: `{"b":"é","a":1}`, Header: http.Header{"Content-Type": nil}},
+			{Body: Gzipped(`{"a":1,"b":"é"}`, 0), Header: zipped}, {Body: Gzipped(`{"b":"é","a":1}`, 9), Header: zipped},
 		},
-		{{body: `{"a":1,"b":"é"}`, contentType: "text/plain"}}, {{body: `{"b":"é","a":1}`, contentType: "text/plain"}},
-		{{body: "9007199254740992"}}, {{body: "9007199254740993"}}, {{body: "[1,2]"}}, {{body: "[2,1]"}},
-		{{body: `{"a":1,"a":2}`}}, {{body: `{"a":2,"a":1}`}}, {{body: `{"a":`}}, {{body: `{"b":`}},
-		{{body: "not gzip", header: zipped}}, {{body: "nor this", header: zipped}},
+		{{Body: `{"a":1,"b":"é"}`, ContentType: "text/plain"}}, {{Body: `{"b":"é","a":1}`, ContentType: "text/plain"}},
+		{{Body: "9007199254740992"}}, {{Body: "9007199254740993"}}, {{Body: "[1,2]"}}, {{Body: "[2,1]"}},
+		{{Body: `{"a":1,"a":2}`}}, {{Body: `{"a":2,"a":1}`}}, {{Body: `{"a":`}}, {{Body: `{"b":`}},
+		{{Body: "not gzip", Header: zipped}}, {{Body: "nor this", Header: zipped}},
 		{form("a=x+y&b=%C3%A9"), form("b=é&a=x%20y&")}, {form("a=x%2By&b=é")}, {form("ab=c")}, {form("a=bc")},
 		{form(strings.Repeat("a&", 10_000) + "b")}, {form(strings.Repeat("a&", 10_000) + "c")},
 		{
@@ -70,25 +71,25 @@ func TestWhichRequestsAreTheSame(t *testing.T) {
 		{multipartOf("b", name)}, {cutShort},
 		{withUnixLines, multipartOf("c", part("name=b", "2"), name)},
 		{multipartOf("b", name, part("name=a", "2"))}, {multipartOf("b", part("name=a", "2"), name)},
-		{{contentType: "multipart/form-data; boundary=b", body: "one"}}, {{contentType: "multipart/form-data; boundary=b", body: "two"}},
+		{{ContentType: "multipart/form-data; boundary=b", Body: "one"}}, {{ContentType: "multipart/form-data; boundary=b", Body: "two"}},
 	}
-	var shop orders
-	send := inMemory(t, httpkey.Config{Mode: httpkey.Hybrid}, shop.create)
+	var shop Orders
+	send := inMemory(t, httpkey.Config{Mode: httpkey.Hybrid}, shop.Create)
 	for _, group := range groups {
 		first := send(group[0])
-		require.Equal(t, http.StatusCreated, first.status)
-		require.False(t, first.replayed(), "%.200v", group[0])
+		require.Equal(t, http.StatusCreated, first.Status)
+		require.False(t, first.Replayed(), "%.200v", group[0])
 		for _, r := range group {
-			assert.Equal(t, first.body, send(r).body, "%.200v", r)
+			assert.Equal(t, first.Body, send(r).Body, "%.200v", r)
 		}
 	}
-	assert.Len(t, groups, shop.count())
+	assert.Len(t, groups, shop.Count())
 }
 
 func TestFormsAreTheSameExactlyWhenGoReadsThemSo(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pieces := []string{"a", "b", "%61", "=", "&", "&", "+", "%20", "%2B", "%26", "%3d", "%", "%6", "1"}
-	send := inMemory(t, httpkey.Config{Mode: httpkey.Hybrid}, new(orders).create)
+	send := inMemory(t, httpkey.Config{Mode: httpkey.Hybrid}, new(Orders).Create)
 	orderOf, meaningOf := map[string]string{}, map[string]string{}
 	for range 5000 {
 		var body strings.Builder
@@ -99,7 +100,7 @@ func TestFormsAreTheSameExactlyWhenGoReadsThemSo(t *testing.T) {
 		if values, err := url.ParseQuery(body.String()); err == nil {
 			meaning = values.Encode()
 		}
-		order := send(form(body.String())).body
+		order := send(form(body.String())).Body
 		if _, seen := orderOf[meaning]; !seen {
 			require.Empty(t, meaningOf[order], body.String())
 			orderOf[meaning], meaningOf[order] = order, meaning
@@ -122,23 +123,23 @@ func TestStoredKeysAndFingerprintsArePinned(t *testing.T) {
 		object = "{\"id\xff\"7\xff}"
 	)
 	for _, c := range []struct {
-		request
+		Request
 		keyPath, key, fingerprint string
 	}{
-		{request{key: "k", body: "x"}, "", "c" + caller + length + "\x01k", head + "bx"},
-		{request{target: "/%41%2f?b=2&a=+"}, "", "", "\x04POST\x05/A%2F\x09f\x01a\x01 \x01b\x012b"},
+		{Request{Key: "k", Body: "x"}, "", "c" + caller + length + "\x01k", head + "bx"},
+		{Request{Target: "/%41%2f?b=2&a=+"}, "", "", "\x04POST\x05/A%2F\x09f\x01a\x01 \x01b\x012b"},
 		{form("b=2&a=1"), "", "", head + "f\x01a\x011\x01b\x012"},
 		{multipartOf("b", part("name=a", "1")), "", "",
 			head + "m\x01a\x20" + sum("\x13Content-Disposition\x12\x00\x09form-data\x04name\x01a\x001")},
-		{request{body: `{"id":"7"}`}, "id", "d" + caller + length + "\x20" + sum("\x04POST\x07/orderss\"7\xff"), head + "j" + object},
+		{Request{Body: `{"id":"7"}`}, "id", "d" + caller + length + "\x20" + sum("\x04POST\x07/orderss\"7\xff"), head + "j" + object},
 	} {
 		if c.key == "" {
 			c.key = "d" + caller + length + "\x20" + sum(c.fingerprint)
 		}
 		store := memstore.New()
-		key := inMemory(t, httpkey.Config{Store: store, Mode: httpkey.Hybrid, KeyPath: c.keyPath}, func(ctx context.Context, _ string) response {
-			return response{status: http.StatusOK, body: idempotency.AttemptFrom(ctx).Key}
-		})(c.request).body
+		key := inMemory(t, httpkey.Config{Store: store, Mode: httpkey.Hybrid, KeyPath: c.keyPath}, func(ctx context.Context, _ string) Response {
+			return Response{Status: http.StatusOK, Body: idempotency.AttemptFrom(ctx).Key}
+		})(c.Request).Body
 
 		assert.Equal(t, "api#http:"+hexSum(c.key), key)
 		record, err := store.Get(t.Context(), key)
@@ -149,11 +150,11 @@ func TestStoredKeysAndFingerprintsArePinned(t *testing.T) {
 }
 
 func TestAPrefixThatARouterStripsStillCounts(t *testing.T) {
-	h, mux := protect(t, httpkey.Config{}, app(new(orders).create)), http.NewServeMux()
+	h, mux := Protect(t, httpkey.Config{}, App(new(Orders).Create)), http.NewServeMux()
 	mux.Handle("/eu/", http.StripPrefix("/eu", h))
 	mux.Handle("/us/", http.StripPrefix("/us", h))
-	for _, send := range []client{clientOf(t, startServer(t, mux)), restAPI.client(t, httpkey.Lambda(mux))} {
-		assert.Equal(t, "order 1", send(request{key: "k", target: "/eu/orders"}).body)
-		assertProblem(t, send(request{key: "k", target: "/us/orders"}), http.StatusUnprocessableEntity, "key_reused")
+	for _, send := range []Client{ClientOf(t, StartServer(t, mux)), restAPI.client(t, httpkey.Lambda(mux))} {
+		assert.Equal(t, "order 1", send(Request{Key: "k", Target: "/eu/orders"}).Body)
+		AssertProblem(t, send(Request{Key: "k", Target: "/us/orders"}), http.StatusUnprocessableEntity, "key_reused")
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
+	. "github.com/lambdaonce/lambdaonce/internal/testing/httpsuite"
 )
 
 func TestLambdaGivesEachSampleAsARequestAndAnswersInKind(t *testing.T) {
@@ -58,7 +59,7 @@ func TestABodyInBase64HasItsOwnLength(t *testing.T) {
 		assert.Equal(t, size, r.ContentLength)
 	})))
 	for _, body := range []string{"\xff", "\xff1", "\xff12", "\xff123"} {
-		assert.Equal(t, body, send(request{body: body}).body)
+		assert.Equal(t, body, send(Request{Body: body}).Body)
 	}
 }
 
@@ -68,18 +69,10 @@ func TestEscapesReachAHandlerDecodedOnce(t *testing.T) {
 		fmt.Fprint(w, r.PathValue("name"), " ", r.URL.Query().Get("q&"))
 	})
 	for _, g := range gateways {
-		got := g.client(t, httpkey.Lambda(mux))(request{target: "/files/a%20b%2541%3F?q%26=1%2B1+%2541"})
-		assert.Equal(t, "a b%41? 1+1 %41", got.body, g.name)
+		got := g.client(t, httpkey.Lambda(mux))(Request{Target: "/files/a%20b%2541%3F?q%26=1%2B1+%2541"})
+		assert.Equal(t, "a b%41? 1+1 %41", got.Body, g.name)
 	}
-	assert.Equal(t, "a/b ", functionURL.client(t, httpkey.Lambda(mux))(request{target: "/files/a%2Fb"}).body)
-}
-
-func TestPathsThatDifferOnceDecodedAreDifferentRequests(t *testing.T) {
-	onEveryFront(t, func(t *testing.T, start front) {
-		send := start(t, httpkey.Config{}, new(orders).create)
-		assertReplay(t, send(request{key: "k", target: "/codes/10A"}), send(request{key: "k", target: "/codes/10%41"}))
-		assertProblem(t, send(request{key: "k", target: "/codes/10%2541"}), http.StatusUnprocessableEntity, "key_reused")
-	})
+	assert.Equal(t, "a/b ", functionURL.client(t, httpkey.Lambda(mux))(Request{Target: "/files/a%2Fb"}).Body)
 }
 
 func TestPayloadFormat1HasItsPathDecodedAlready(t *testing.T) {
@@ -103,7 +96,7 @@ func TestRemoteAddrIsWhatTheLoadBalancerAdded(t *testing.T) {
 		"192.0.2.1:0": {"10.0.0.1, 192.0.2.1"}, "192.0.2.2:0": {"10.0.0.1", "192.0.2.2:8080"},
 		"[2001:db8::1]:0": {"2001:db8::1"}, "[2001:db8::2]:0": {"[2001:db8::2]:8080"}, "": {"192.0.2.1, unknown"},
 	} {
-		assert.Equal(t, want, send(request{header: http.Header{"X-Forwarded-For": forwarded}}).body)
+		assert.Equal(t, want, send(Request{Header: http.Header{"X-Forwarded-For": forwarded}}).Body)
 	}
 }
 
@@ -122,18 +115,18 @@ func TestAJWTsClaimsMayHaveAnyType(t *testing.T) {
 }
 
 func TestAnEventOfAnotherKindIsAnErrorAndRunsNothing(t *testing.T) {
-	var shop orders
+	var shop Orders
 	for _, payload := range []string{string(sample(t, "sqs-event")), "{", "[]", "null", `{"httpMethod":"POST","body":{}}`} {
-		_, err := httpkey.Lambda(app(shop.create)).Invoke(t.Context(), []byte(payload))
+		_, err := httpkey.Lambda(App(shop.Create)).Invoke(t.Context(), []byte(payload))
 		assert.ErrorContains(t, err, "httpkey: ", payload)
 	}
-	h, err := restAPI.typed(restAPI, withDefaults(httpkey.Config{}), shop.create)
+	h, err := restAPI.typed(restAPI, WithDefaults(httpkey.Config{}), shop.Create)
 	require.NoError(t, err)
 
-	_, err = h.Invoke(t.Context(), httpAPI.event(t, request{key: "k"}))
+	_, err = h.Invoke(t.Context(), httpAPI.event(t, Request{Key: "k"}))
 
 	assert.ErrorContains(t, err, "HTTPAPI for 2.0")
-	assert.Zero(t, shop.count())
+	assert.Zero(t, shop.Count())
 }
 
 type (
@@ -156,7 +149,7 @@ func TestATypedHandlersErrorReleasesTheKeyUnlessItIsFinal(t *testing.T) {
 			return restResponse{}, idempotency.Final(errClosed)
 		}
 		return restResponse{StatusCode: http.StatusOK}, listError{"a"}
-	}, withDefaults(httpkey.Config{}))
+	}, WithDefaults(httpkey.Config{}))
 	require.NoError(t, err)
 
 	for range 2 {
@@ -172,7 +165,7 @@ func TestATypedResponseKeepsItsForm(t *testing.T) {
 	answer := restResponse{
 		StatusCode: http.StatusOK, Headers: map[string]string{"etag": "1"}, MultiValueHeaders: map[string][]string{"etag": {"1"}}, Body: "dGV4dA==", IsBase64Encoded: true,
 	}
-	h, err := httpkey.RESTAPI(func(context.Context, restRequest) (restResponse, error) { return answer, nil }, withDefaults(httpkey.Config{}))
+	h, err := httpkey.RESTAPI(func(context.Context, restRequest) (restResponse, error) { return answer, nil }, WithDefaults(httpkey.Config{}))
 	require.NoError(t, err)
 	call := func(event restRequest) restResponse {
 		got, err := h(t.Context(), event)
@@ -194,23 +187,23 @@ func TestATypedResponseKeepsItsForm(t *testing.T) {
 
 func TestATypedResponseWithNoStatusIs200BothTimes(t *testing.T) {
 	for _, g := range gateways {
-		h, err := g.typed(g, withDefaults(httpkey.Config{}), func(context.Context, string) response {
-			return response{header: http.Header{"Set-Cookie": {"a=1"}}, body: "done"}
+		h, err := g.typed(g, WithDefaults(httpkey.Config{}), func(context.Context, string) Response {
+			return Response{Header: http.Header{"Set-Cookie": {"a=1"}}, Body: "done"}
 		})
 		require.NoError(t, err)
 		send := g.client(t, h)
 
-		assert.Equal(t, response{http.StatusOK, http.Header{"Set-Cookie": {"a=1"}}, "done"}, send(request{key: "k"}), g.name)
-		assert.Equal(t, response{http.StatusOK, http.Header{"Idempotent-Replayed": {"true"}}, "done"}, send(request{key: "k"}), g.name)
+		assert.Equal(t, Response{Status: http.StatusOK, Header: http.Header{"Set-Cookie": {"a=1"}}, Body: "done"}, send(Request{Key: "k"}), g.name)
+		assert.Equal(t, Response{Status: http.StatusOK, Header: http.Header{"Idempotent-Replayed": {"true"}}, Body: "done"}, send(Request{Key: "k"}), g.name)
 	}
 }
 
 func TestAQueryThatIsOnlyInTheMapIsCompared(t *testing.T) {
 	for _, g := range []gateway{httpAPI, functionURL} {
-		h, err := g.typed(g, withDefaults(httpkey.Config{}), new(orders).create)
+		h, err := g.typed(g, WithDefaults(httpkey.Config{}), new(Orders).Create)
 		require.NoError(t, err)
 		status := func(target string) int {
-			event := convert[map[string]any](json.RawMessage(g.event(t, request{key: "k", target: target})))
+			event := convert[map[string]any](json.RawMessage(g.event(t, Request{Key: "k", Target: target})))
 			delete(event, "rawQueryString")
 			result, err := h.Invoke(t.Context(), convert[json.RawMessage](event))
 			require.NoError(t, err)

@@ -29,6 +29,7 @@ import (
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
 	"github.com/lambdaonce/lambdaonce/idempotency/idempotencytest"
+	. "github.com/lambdaonce/lambdaonce/internal/testing/httpsuite"
 	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
 )
@@ -37,14 +38,14 @@ func TestWithCurl(t *testing.T) {
 	if _, err := exec.LookPath("curl"); err != nil && os.Getenv("LAMBDAONCE_REQUIRE_TOOLS") != "1" {
 		t.Skip("curl is not installed")
 	}
-	var shop orders
-	origin := startServer(t, protect(t, httpkey.Config{}, app(func(ctx context.Context, body string) response {
+	var shop Orders
+	origin := StartServer(t, Protect(t, httpkey.Config{}, App(func(ctx context.Context, body string) Response {
 		if body == "flaky" && !idempotency.AttemptFrom(ctx).Uncertain {
-			return response{status: http.StatusServiceUnavailable}
+			return Response{Status: http.StatusServiceUnavailable}
 		}
-		return shop.create(ctx, body)
+		return shop.Create(ctx, body)
 	})))
-	curl := func(account, key, path string, args ...string) response {
+	curl := func(account, key, path string, args ...string) Response {
 		args = append([]string{"-q", "-sSi", "--noproxy", "*", "-H", "X-Account: " + account, "-H", key, origin + path}, args...)
 		out, err := exec.CommandContext(t.Context(), "curl", args...).Output()
 		require.NoError(t, err)
@@ -52,23 +53,23 @@ func TestWithCurl(t *testing.T) {
 		require.NoError(t, err)
 		defer got.Body.Close()
 		got.Header.Del("Date")
-		return received(t, got)
+		return Received(t, got)
 	}
 
 	first := curl("alice", "Idempotency-Key: k1", "/orders/1", "-d", `{"a":1,"b":2}`)
-	assertReplay(t, first, curl("alice", `idempotency-KEY: "k1"`, "/orders/1", "-d", `{"b": 2, "a": 1}`, "-H", "Transfer-Encoding: chunked"))
-	assert.Equal(t, "order 2", curl("bob", "Idempotency-Key: k1", "/orders/1", "-d", `{"a":1,"b":2}`).body)
-	assertProblem(t, curl("alice", "Idempotency-Key: k1", "/orders/2", "-d", `{"a":1,"b":2}`), 422, "key_reused")
-	assert.Equal(t, 503, curl("alice", "Idempotency-Key: k2", "/orders", "-d", "flaky").status)
-	assert.Equal(t, "order 3", curl("alice", "Idempotency-Key: k2", "/orders", "-d", "flaky").body)
-	assertReplay(t,
+	AssertReplay(t, first, curl("alice", `idempotency-KEY: "k1"`, "/orders/1", "-d", `{"b": 2, "a": 1}`, "-H", "Transfer-Encoding: chunked"))
+	assert.Equal(t, "order 2", curl("bob", "Idempotency-Key: k1", "/orders/1", "-d", `{"a":1,"b":2}`).Body)
+	AssertProblem(t, curl("alice", "Idempotency-Key: k1", "/orders/2", "-d", `{"a":1,"b":2}`), 422, "key_reused")
+	assert.Equal(t, 503, curl("alice", "Idempotency-Key: k2", "/orders", "-d", "flaky").Status)
+	assert.Equal(t, "order 3", curl("alice", "Idempotency-Key: k2", "/orders", "-d", "flaky").Body)
+	AssertReplay(t,
 		curl("alice", "Idempotency-Key: k3", "/uploads", "-F", "a=1", "-F", "file=@doc.go"),
 		curl("alice", "Idempotency-Key: k3", "/uploads", "-F", "file=@doc.go", "-F", "a=1"))
-	assert.Equal(t, 4, shop.count())
+	assert.Equal(t, 4, shop.Count())
 }
 
 func TestOuterMiddlewareSetsItsOwnHeadersOnAReplay(t *testing.T) {
-	inner := protect(t, httpkey.Config{}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	inner := Protect(t, httpkey.Config{}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		assert.Equal(t, "1", w.Header().Get("X-Request-Id"))
 		w.Header().Add("Vary", "Accept")
 		w.Header().Add("Link", "<inner>")
@@ -79,7 +80,7 @@ func TestOuterMiddlewareSetsItsOwnHeadersOnAReplay(t *testing.T) {
 		w.Header().Set("X-Late", "never sent")
 	}))
 	var requests atomic.Int32
-	send := clientOf(t, startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	send := ClientOf(t, StartServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		id := fmt.Sprint(requests.Add(1))
 		for _, name := range []string{"X-Request-Id", "Link", "Cache-Control", "Server"} {
 			w.Header().Set(name, id)
@@ -92,41 +93,41 @@ func TestOuterMiddlewareSetsItsOwnHeadersOnAReplay(t *testing.T) {
 
 	assert.Equal(t, http.Header{
 		"X-Request-Id": {"1"}, "Link": {"1", "<inner>"}, "Vary": {"Accept"}, "Cache-Control": {"private"}, "Content-Length": {"6"},
-	}, send(request{key: "k"}).header)
+	}, send(Request{Key: "k"}).Header)
 	assert.Equal(t, http.Header{
 		"X-Request-Id": {"2"}, "Link": {"2", "<inner>"}, "Vary": {"Origin", "Accept"}, "Cache-Control": {"private"}, "Content-Length": {"6"},
 		"Idempotent-Replayed": {"true"},
-	}, send(request{key: "k"}).header)
+	}, send(Request{Key: "k"}).Header)
 }
 
 func TestAServeMuxRedirectLeavesTheKeyFree(t *testing.T) {
-	var shop orders
+	var shop Orders
 	mux, inner := http.NewServeMux(), http.NewServeMux()
-	mux.Handle("POST /orders/", app(shop.create))
+	mux.Handle("POST /orders/", App(shop.Create))
 	mux.Handle("POST /old", http.RedirectHandler("/orders/", http.StatusPermanentRedirect))
 	mux.Handle("/v2/", inner)
-	inner.Handle("POST /v2/orders/", app(shop.create))
-	origin := startServer(t, protect(t, httpkey.Config{}, mux))
-	follow := func(path string) response {
-		got, err := http.DefaultClient.Do(request{key: path, target: path, body: "{}"}.build(origin))
+	inner.Handle("POST /v2/orders/", App(shop.Create))
+	origin := StartServer(t, Protect(t, httpkey.Config{}, mux))
+	follow := func(path string) Response {
+		got, err := http.DefaultClient.Do(Request{Key: path, Target: path, Body: "{}"}.Build(origin))
 		require.NoError(t, err)
 		defer got.Body.Close()
 		got.Header.Del("Date")
-		return received(t, got)
+		return Received(t, got)
 	}
 
 	for _, path := range []string{"/orders", "//orders/", "/old", "/v2/orders"} {
 		first := follow(path)
-		assert.Equal(t, http.StatusCreated, first.status, path)
-		assertReplay(t, first, follow(path))
+		assert.Equal(t, http.StatusCreated, first.Status, path)
+		AssertReplay(t, first, follow(path))
 	}
-	assert.Equal(t, 4, shop.count())
+	assert.Equal(t, 4, shop.Count())
 }
 
 func TestAHandlerLeftRunningByATimeoutCannotCommit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, downstream := idempotencytest.NewStore(), make(chan string, 2)
-		h := protect(t, httpkey.Config{Store: store}, http.TimeoutHandler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		h := Protect(t, httpkey.Config{Store: store}, http.TimeoutHandler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			attempt := idempotency.AttemptFrom(r.Context())
 			downstream <- attempt.DownstreamKey("charge")
 			if !attempt.Uncertain {
@@ -135,8 +136,8 @@ func TestAHandlerLeftRunningByATimeoutCannotCommit(t *testing.T) {
 			assert.Equal(t, attempt.Uncertain, idempotency.Attach(r.Context(), attempt.Number) == nil)
 		}), time.Second, ""))
 
-		assert.Equal(t, http.StatusServiceUnavailable, serve(h, request{key: "k"}.build("")).status)
-		assert.Equal(t, http.StatusOK, serve(h, request{key: "k"}.build("")).status)
+		assert.Equal(t, http.StatusServiceUnavailable, Serve(h, Request{Key: "k"}.Build("")).Status)
+		assert.Equal(t, http.StatusOK, Serve(h, Request{Key: "k"}.Build("")).Status)
 		time.Sleep(time.Hour)
 
 		first, second := <-downstream, <-downstream
@@ -148,47 +149,47 @@ func TestAHandlerLeftRunningByATimeoutCannotCommit(t *testing.T) {
 func TestATypedHandlersFinalErrorIsLoggedWithItsKey(t *testing.T) {
 	var log bytes.Buffer
 	var storedKey string
-	config := withDefaults(httpkey.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	config := WithDefaults(httpkey.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	decline, err := httpkey.RESTAPI(func(ctx context.Context, _ events.APIGatewayProxyRequest) (none events.APIGatewayProxyResponse, _ error) {
 		storedKey = idempotency.AttemptFrom(ctx).Key
 		return none, idempotency.Final(errors.New("declined"))
 	}, config)
 	require.NoError(t, err)
-	_, err = lambda.NewHandler(decline).Invoke(t.Context(), restAPI.event(t, request{key: "k"}))
+	_, err = lambda.NewHandler(decline).Invoke(t.Context(), restAPI.event(t, Request{Key: "k"}))
 	require.EqualError(t, err, "declined")
 
-	assertProblem(t, serve(protect(t, config, app(new(orders).create)), request{key: "k"}.build("")), 500, "internal")
+	AssertProblem(t, Serve(Protect(t, config, App(new(Orders).Create)), Request{Key: "k"}.Build("")), 500, "internal")
 	assert.Contains(t, log.String(), "key="+storedKey)
 }
 
 func TestAClientThatHangsUpCancelsNothing(t *testing.T) {
-	var shop orders
+	var shop Orders
 	ctx, hangUp := context.WithCancel(t.Context())
 	noticed := make(chan struct{})
-	h := protect(t, httpkey.Config{Wait: time.Minute}, app(func(ctx context.Context, body string) response {
+	h := Protect(t, httpkey.Config{Wait: time.Minute}, App(func(ctx context.Context, body string) Response {
 		hangUp()
 		<-noticed
 		assert.NoError(t, ctx.Err())
-		return shop.create(ctx, body)
+		return shop.Create(ctx, body)
 	}))
-	origin := startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	origin := StartServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if ctx.Err() == nil {
 			context.AfterFunc(r.Context(), func() { close(noticed) })
 		}
 		h.ServeHTTP(w, r)
 	}))
 
-	_, err := http.DefaultClient.Do(request{key: "k", body: "{}"}.build(origin).WithContext(ctx)) //nolint:bodyclose // It fails.
+	_, err := http.DefaultClient.Do(Request{Key: "k", Body: "{}"}.Build(origin).WithContext(ctx)) //nolint:bodyclose // It fails.
 	require.ErrorIs(t, err, context.Canceled)
 
-	again := clientOf(t, origin)(request{key: "k", body: "{}"})
-	assert.True(t, again.replayed())
-	assert.Equal(t, "order 1", again.body)
+	again := ClientOf(t, origin)(Request{Key: "k", Body: "{}"})
+	assert.True(t, again.Replayed())
+	assert.Equal(t, "order 1", again.Body)
 }
 
 func TestAHandlerThatGivesUpIsNotStoredAsASuccess(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := protect(t, httpkey.Config{}, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := Protect(t, httpkey.Config{}, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			select {
 			case <-r.Context().Done():
 			case <-time.After(time.Minute):
@@ -198,11 +199,11 @@ func TestAHandlerThatGivesUpIsNotStoredAsASuccess(t *testing.T) {
 		ctx, cancel := idempotencytest.LambdaContext(t.Context(), 3*time.Second)
 		defer cancel()
 
-		assertProblem(t, serve(h, request{key: "k"}.build("").WithContext(ctx)), http.StatusServiceUnavailable, "unavailable")
+		AssertProblem(t, Serve(h, Request{Key: "k"}.Build("").WithContext(ctx)), http.StatusServiceUnavailable, "unavailable")
 
-		second := serve(h, request{key: "k"}.build(""))
-		assert.Equal(t, response{http.StatusOK, http.Header{"X-Attempt": {"2"}}, ""}, second)
-		assertReplay(t, second, serve(h, request{key: "k"}.build("")))
+		second := Serve(h, Request{Key: "k"}.Build(""))
+		assert.Equal(t, Response{Status: http.StatusOK, Header: http.Header{"X-Attempt": {"2"}}, Body: ""}, second)
+		AssertReplay(t, second, Serve(h, Request{Key: "k"}.Build("")))
 	})
 }
 
@@ -219,7 +220,7 @@ func (s watchedStore) Put(ctx context.Context, record persistence.Record, when p
 func TestNothingIsSentBeforeItIsStored(t *testing.T) {
 	w := httptest.NewRecorder()
 	store := watchedStore{memstore.New(), func() { assert.Equal(t, httptest.NewRecorder(), w) }}
-	h := protect(t, httpkey.Config{Store: store}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	h := Protect(t, httpkey.Config{Store: store}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(http.StatusEarlyHints)
 		w.Header().Set("Content-Type", "text/event-stream")
 		assert.NoError(t, http.NewResponseController(w).Flush())
@@ -229,13 +230,13 @@ func TestNothingIsSentBeforeItIsStored(t *testing.T) {
 		_, _ = w.Write([]byte("two"))
 	}))
 
-	h.ServeHTTP(w, request{key: "k"}.build(""))
+	h.ServeHTTP(w, Request{Key: "k"}.Build(""))
 
 	assert.Equal(t, []any{http.StatusOK, "one two"}, []any{w.Code, w.Body.String()})
 }
 
 func TestTrailersAreReplayed(t *testing.T) {
-	h := protect(t, httpkey.Config{}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	h := Protect(t, httpkey.Config{}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		controller := http.NewResponseController(w)
 		assert.NoError(t, controller.SetWriteDeadline(time.Now().Add(time.Minute)))
 		_, _, err := controller.Hijack()
@@ -252,58 +253,58 @@ func TestTrailersAreReplayed(t *testing.T) {
 		server.StartTLS()
 		t.Cleanup(server.Close)
 		for _, replayed := range []bool{false, true} {
-			raw, err := server.Client().Do(request{key: fmt.Sprint(useHTTP2)}.build(server.URL))
+			raw, err := server.Client().Do(Request{Key: fmt.Sprint(useHTTP2)}.Build(server.URL))
 			require.NoError(t, err)
-			got := received(t, raw)
+			got := Received(t, raw)
 			raw.Body.Close()
 
 			assert.Equal(t, http.Header{"Checksum": {"abc"}, "Took": {"3ms"}}, raw.Trailer)
-			assert.Equal(t, []any{"body", replayed, ""}, []any{got.body, got.replayed(), got.header.Get("Checksum")})
+			assert.Equal(t, []any{"body", replayed, ""}, []any{got.Body, got.Replayed(), got.Header.Get("Checksum")})
 		}
 	}
 }
 
 func TestHEADCanBeProtected(t *testing.T) {
-	h := protect(t, httpkey.Config{Methods: []string{"HEAD"}}, app(new(orders).create))
-	for key, send := range map[string]client{"1": clientOf(t, startServer(t, h)), "2": httpAPI.client(t, httpkey.Lambda(h))} {
-		first := send(request{method: "HEAD", key: key})
-		assert.Equal(t, []any{http.StatusCreated, ""}, []any{first.status, first.body})
-		assertReplay(t, first, send(request{method: "HEAD", key: key}))
+	h := Protect(t, httpkey.Config{Methods: []string{"HEAD"}}, App(new(Orders).Create))
+	for key, send := range map[string]Client{"1": ClientOf(t, StartServer(t, h)), "2": httpAPI.client(t, httpkey.Lambda(h))} {
+		first := send(Request{Method: "HEAD", Key: key})
+		assert.Equal(t, []any{http.StatusCreated, ""}, []any{first.Status, first.Body})
+		AssertReplay(t, first, send(Request{Method: "HEAD", Key: key}))
 	}
 }
 
 func TestAnOversizedResponseEndsTheKey(t *testing.T) {
 	runs := 0
-	h := protect(t, httpkey.Config{MaxResponseBytes: 10}, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	h := Protect(t, httpkey.Config{MaxResponseBytes: 10}, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		runs++
 		_, _ = io.WriteString(w, "0123456789")
 		if _, err := io.Copy(w, r.Body); err != nil && r.URL.Path == "/proxy" {
 			panic(http.ErrAbortHandler)
 		}
 	}))
-	assert.Equal(t, "0123456789", serve(h, request{key: "fits"}.build("")).body)
+	assert.Equal(t, "0123456789", Serve(h, Request{Key: "fits"}.Build("")).Body)
 	for _, path := range []string{"/report", "/proxy"} {
-		r := request{key: path, target: path, body: "x"}
-		first := serve(h, r.build(""))
-		assertProblem(t, first, http.StatusInternalServerError, "response_too_large")
-		assertReplay(t, first, serve(h, r.build("")))
+		r := Request{Key: path, Target: path, Body: "x"}
+		first := Serve(h, r.Build(""))
+		AssertProblem(t, first, http.StatusInternalServerError, "response_too_large")
+		AssertReplay(t, first, Serve(h, r.Build("")))
 	}
 	assert.Equal(t, 3, runs)
 }
 
 func TestABodyThatCannotBeReadUsesNoKey(t *testing.T) {
-	h := protect(t, httpkey.Config{MaxBodyBytes: 5000}, app(new(orders).create))
-	sendBody := func(h http.Handler, body io.Reader) response {
-		r := request{key: "k"}.build("")
+	h := Protect(t, httpkey.Config{MaxBodyBytes: 5000}, App(new(Orders).Create))
+	sendBody := func(h http.Handler, body io.Reader) Response {
+		r := Request{Key: "k"}.Build("")
 		r.Body, r.ContentLength = io.NopCloser(body), -1
-		return serve(h, r)
+		return Serve(h, r)
 	}
 	long := func(size int) io.Reader { return iotest.HalfReader(strings.NewReader(strings.Repeat("x", size))) }
 
-	assertProblem(t, sendBody(h, io.MultiReader(long(9), iotest.ErrReader(errors.New("reset")))), 400, "body_unreadable")
-	assertProblem(t, sendBody(h, long(5001)), 413, "body_too_large")
-	assertProblem(t, sendBody(http.MaxBytesHandler(h, 10), long(11)), 413, "body_too_large")
-	assertReplay(t, sendBody(h, long(5000)), serve(h, request{key: "k", body: strings.Repeat("x", 5000)}.build("")))
+	AssertProblem(t, sendBody(h, io.MultiReader(long(9), iotest.ErrReader(errors.New("reset")))), 400, "body_unreadable")
+	AssertProblem(t, sendBody(h, long(5001)), 413, "body_too_large")
+	AssertProblem(t, sendBody(http.MaxBytesHandler(h, 10), long(11)), 413, "body_too_large")
+	AssertReplay(t, sendBody(h, long(5000)), Serve(h, Request{Key: "k", Body: strings.Repeat("x", 5000)}.Build("")))
 }
 
 // allocated returns the bytes that do allocates, with no buffer left from earlier requests.
@@ -320,14 +321,14 @@ func allocated(do func()) int {
 func TestMemoryFollowsTheBytesReceived(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const clients = 300
-		h := protect(t, httpkey.Config{}, app(new(orders).create))
+		h := Protect(t, httpkey.Config{}, App(new(Orders).Create))
 		held := allocated(func() {
 			for range clients {
 				body, sender := io.Pipe()
 				t.Cleanup(func() { sender.CloseWithError(io.ErrUnexpectedEOF) })
-				r := request{key: "k"}.build("")
+				r := Request{Key: "k"}.Build("")
 				r.Body, r.ContentLength = body, 2<<20
-				go serve(h, r)
+				go Serve(h, r)
 				_, _ = sender.Write(make([]byte, 1<<10))
 			}
 			synctest.Wait()
@@ -337,19 +338,19 @@ func TestMemoryFollowsTheBytesReceived(t *testing.T) {
 }
 
 func TestInflatingTakesLittleMoreThanTheLimit(t *testing.T) {
-	h := protect(t, httpkey.Config{}, app(new(orders).create))
+	h := Protect(t, httpkey.Config{}, App(new(Orders).Create))
 	for size, status := range map[int]int{10 << 20: http.StatusCreated, 40 << 20: http.StatusRequestEntityTooLarge} {
-		r := request{key: "k", contentType: "text/plain", body: gzipped(strings.Repeat("0", size), 1), header: http.Header{"Content-Encoding": {"gzip"}}}
-		assert.Less(t, allocated(func() { assert.Equal(t, status, serve(h, r.build("")).status) }), 17<<20)
+		r := Request{Key: "k", ContentType: "text/plain", Body: Gzipped(strings.Repeat("0", size), 1), Header: http.Header{"Content-Encoding": {"gzip"}}}
+		assert.Less(t, allocated(func() { assert.Equal(t, status, Serve(h, r.Build("")).Status) }), 17<<20)
 	}
 }
 
 func TestABodyThatOthersHaveReadIsStillComparedOrRefused(t *testing.T) {
 	var log bytes.Buffer
-	h := protect(t, httpkey.Config{Mode: httpkey.Hybrid, Logger: slog.New(slog.NewTextHandler(&log, nil))},
+	h := Protect(t, httpkey.Config{Mode: httpkey.Hybrid, Logger: slog.New(slog.NewTextHandler(&log, nil))},
 		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.FormValue("amount")) }))
-	after := func(read func(*http.Request), r request) response {
-		return clientOf(t, startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	after := func(read func(*http.Request), r Request) Response {
+		return ClientOf(t, StartServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			read(r)
 			h.ServeHTTP(w, r)
 		})))(r)
@@ -367,24 +368,24 @@ func TestABodyThatOthersHaveReadIsStillComparedOrRefused(t *testing.T) {
 
 	for _, amount := range []string{"1", "2"} {
 		upload := multipartOf("b", part("name=amount", amount))
-		assert.Equal(t, amount, after(checkToken, form("amount="+amount)).body)
-		assert.Equal(t, amount, after(checkTokenAndRestore, upload).body)
-		assertProblem(t, after(checkToken, upload), 500, "internal")
+		assert.Equal(t, amount, after(checkToken, form("amount="+amount)).Body)
+		assert.Equal(t, amount, after(checkTokenAndRestore, upload).Body)
+		AssertProblem(t, after(checkToken, upload), 500, "internal")
 	}
-	assertProblem(t, after(drain, request{body: "{}"}), 500, "internal")
-	assertProblem(t, after(drainAndClose, request{body: "{}"}), 500, "internal")
-	assertProblem(t, after(drainChunks, request{body: "{}"}), 411, "length_required")
-	assertProblem(t, after(drainChunks, request{key: "k", body: "{}"}), 411, "length_required")
-	assertProblem(t, after(drainChunks, request{body: "{}", header: http.Header{"Content-Type": nil}}), 411, "length_required")
-	assert.Equal(t, http.StatusOK, after(drain, request{key: "k"}).status)
+	AssertProblem(t, after(drain, Request{Body: "{}"}), 500, "internal")
+	AssertProblem(t, after(drainAndClose, Request{Body: "{}"}), 500, "internal")
+	AssertProblem(t, after(drainChunks, Request{Body: "{}"}), 411, "length_required")
+	AssertProblem(t, after(drainChunks, Request{Key: "k", Body: "{}"}), 411, "length_required")
+	AssertProblem(t, after(drainChunks, Request{Body: "{}", Header: http.Header{"Content-Type": nil}}), 411, "length_required")
+	assert.Equal(t, http.StatusOK, after(drain, Request{Key: "k"}).Status)
 	assert.Contains(t, log.String(), "other middleware has read the body")
 }
 
 func TestAReaderThatOutlivesItsHandlerSeesNoOtherBody(t *testing.T) {
 	var bodies []io.Reader
-	h := protect(t, httpkey.Config{}, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { bodies = append(bodies, r.Body) }))
-	serve(h, request{key: "1", body: "alice's"}.build(""))
-	serve(h, request{key: "2", body: "bob's"}.build(""))
+	h := Protect(t, httpkey.Config{}, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { bodies = append(bodies, r.Body) }))
+	Serve(h, Request{Key: "1", Body: "alice's"}.Build(""))
+	Serve(h, Request{Key: "2", Body: "bob's"}.Build(""))
 
 	late, err := io.ReadAll(bodies[0])
 
@@ -396,9 +397,9 @@ func TestAScopeMayReadTheBody(t *testing.T) {
 	send := inMemory(t, httpkey.Config{Scope: func(r *http.Request) (string, error) {
 		body, err := io.ReadAll(r.Body)
 		return string(body), err
-	}}, func(_ context.Context, body string) response { return response{status: http.StatusOK, body: body} })
+	}}, func(_ context.Context, body string) Response { return Response{Status: http.StatusOK, Body: body} })
 
-	assert.Equal(t, "signed", send(request{key: "k", body: "signed"}).body)
+	assert.Equal(t, "signed", send(Request{Key: "k", Body: "signed"}).Body)
 }
 
 func TestUploadsLeaveNoTemporaryFiles(t *testing.T) {
@@ -414,9 +415,9 @@ func TestUploadsLeaveNoTemporaryFiles(t *testing.T) {
 		assert.Len(t, files(), 1)
 	})
 	r := multipartOf("b", part("name=f; filename=x", "content"))
-	r.key = "k"
+	r.Key = "k"
 
-	serve(protect(t, httpkey.Config{}, upload), r.build(""))
+	Serve(Protect(t, httpkey.Config{}, upload), r.Build(""))
 	albMulti.client(t, httpkey.Lambda(upload))(r)
 
 	assert.Empty(t, files())

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
+	. "github.com/lambdaonce/lambdaonce/internal/testing/httpsuite"
 )
 
 func TestReadyScopesNameTheVerifiedCaller(t *testing.T) {
@@ -60,14 +61,14 @@ func TestReadyScopesNameTheVerifiedCaller(t *testing.T) {
 
 func TestAReadyScopeServesATypedHandlerAndExplainsItsFailure(t *testing.T) {
 	var log bytes.Buffer
-	config := withDefaults(httpkey.Config{Scope: httpkey.IAMCaller, Logger: slog.New(slog.NewTextHandler(&log, nil))})
-	through := func(g gateway) response {
-		h, err := g.typed(g, config, new(orders).create)
+	config := WithDefaults(httpkey.Config{Scope: httpkey.IAMCaller, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	through := func(g gateway) Response {
+		h, err := g.typed(g, config, new(Orders).Create)
 		require.NoError(t, err)
-		return g.client(t, h)(request{key: "k"})
+		return g.client(t, h)(Request{Key: "k"})
 	}
 
-	assert.Equal(t, "order 1", through(functionURL).body)
-	assertProblem(t, through(httpAPI), http.StatusUnauthorized, "caller_unknown")
+	assert.Equal(t, "order 1", through(functionURL).Body)
+	AssertProblem(t, through(httpAPI), http.StatusUnauthorized, "caller_unknown")
 	assert.Contains(t, log.String(), "has not passed IAM authorization")
 }

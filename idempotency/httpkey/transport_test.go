@@ -16,16 +16,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
+	. "github.com/lambdaonce/lambdaonce/internal/testing/httpsuite"
 )
 
 func TestTransportGetsALostReplyWithoutASecondRun(t *testing.T) {
-	var shop orders
-	h := protect(t, httpkey.Config{}, app(func(ctx context.Context, body string) response {
+	var shop Orders
+	h := Protect(t, httpkey.Config{}, App(func(ctx context.Context, body string) Response {
 		assert.Equal(t, "streamed", body)
-		return shop.create(ctx, body)
+		return shop.Create(ctx, body)
 	}))
 	var requests atomic.Int32
-	origin := startServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	origin := StartServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch requests.Add(1) {
 		case 1: // lost whole
 			h.ServeHTTP(httptest.NewRecorder(), r)
@@ -36,18 +37,18 @@ func TestTransportGetsALostReplyWithoutASecondRun(t *testing.T) {
 		h.ServeHTTP(w, r)
 	}))
 	client := http.Client{Transport: new(httpkey.Transport)}
-	r := request{}.build(origin)
-	send := func() response {
+	r := Request{}.Build(origin)
+	send := func() Response {
 		r.Body, r.GetBody, r.ContentLength = io.NopCloser(strings.NewReader("streamed")), nil, -1
 		got, err := client.Do(r)
 		require.NoError(t, err)
 		defer got.Body.Close()
-		return received(t, got)
+		return Received(t, got)
 	}
 
 	first := send()
-	assert.Equal(t, []any{"order 1", true, int32(3)}, []any{first.body, first.replayed(), requests.Load()})
-	assert.Equal(t, "order 2", send().body, "a new request gets a new key")
+	assert.Equal(t, []any{"order 1", true, int32(3)}, []any{first.Body, first.Replayed(), requests.Load()})
+	assert.Equal(t, "order 2", send().Body, "a new request gets a new key")
 }
 
 func TestTransportRepeatsOnlyWithAKeyThatTheServerReads(t *testing.T) {
@@ -63,10 +64,10 @@ func TestTransportRepeatsOnlyWithAKeyThatTheServerReads(t *testing.T) {
 		{"Request-Id", http.Header{"Idempotency-Key": {"mine"}}, "^mine$"},
 		{"Request-Id", http.Header{"Idempotency-Key": {"other"}, "Request-Id": {"mine"}}, "^mine$"},
 	} {
-		origin := startServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		origin := StartServer(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			assert.Regexp(t, c.want, strings.Join(r.Header[c.name], ","), c.header)
 		}))
-		got, err := (&httpkey.Transport{Header: c.name}).RoundTrip(request{header: c.header}.build(origin))
+		got, err := (&httpkey.Transport{Header: c.name}).RoundTrip(Request{Header: c.header}.Build(origin))
 		require.NoError(t, err)
 		got.Body.Close()
 	}
@@ -101,26 +102,26 @@ func TestWhatTransportRepeats(t *testing.T) {
 	after := func(value string) http.Header { return http.Header{"Retry-After": {value}} }
 	ok, down := scripted{status: 200}, scripted{status: 503}
 	for name, c := range map[string]struct {
-		request
+		Request
 		replies       []scripted
 		status, sends int // status 0 is an error
 		atLeast       time.Duration
 	}{
-		"retryable statuses":  {request{}, []scripted{{status: 409}, {status: 502}, down, {status: 504}, ok}, 200, 5, 0},
-		"other statuses":      {request{}, []scripted{{status: 500}}, 500, 1, 0},
-		"a stored 409":        {request{}, []scripted{{status: 409, header: http.Header{"Idempotent-Replayed": {"true"}}}}, 409, 1, 0},
-		"until attempts end":  {request{}, []scripted{down}, 503, 6, time.Second},
-		"lost every time":     {request{}, []scripted{{err: io.EOF}}, 0, 6, 0},
-		"a hang":              {request{}, []scripted{{}, ok}, 200, 2, 5 * time.Second},
-		"a bad certificate":   {request{}, []scripted{{err: new(tls.CertificateVerificationError)}}, 0, 1, 0},
-		"Retry-After":         {request{}, []scripted{{status: 409, header: after("7")}, ok}, 200, 2, 7 * time.Second},
-		"Retry-After, a date": {request{}, []scripted{{status: 503, header: after("Sat, 01 Jan 2000 00:00:09 GMT")}, ok}, 200, 2, 9 * time.Second},
-		"too long a pause":    {request{}, []scripted{{status: 503, header: after("99999999999999999999")}}, 503, 1, 0},
-		"past the deadline":   {request{}, []scripted{{status: 503, header: after("20")}}, 503, 2, 0},
-		"a GET":               {request{method: "GET"}, []scripted{down}, 503, 1, 0},
-		"a DELETE with a key": {request{method: "DELETE", key: "mine"}, []scripted{down, ok}, 200, 2, 0},
-		"a key of its own":    {request{key: "mine"}, []scripted{down, ok}, 200, 2, 0},
-		"a GET, blank key":    {request{method: "GET", header: http.Header{"Idempotency-Key": nil}}, []scripted{down}, 503, 1, 0},
+		"retryable statuses":  {Request{}, []scripted{{status: 409}, {status: 502}, down, {status: 504}, ok}, 200, 5, 0},
+		"other statuses":      {Request{}, []scripted{{status: 500}}, 500, 1, 0},
+		"a stored 409":        {Request{}, []scripted{{status: 409, header: http.Header{"Idempotent-Replayed": {"true"}}}}, 409, 1, 0},
+		"until attempts end":  {Request{}, []scripted{down}, 503, 6, time.Second},
+		"lost every time":     {Request{}, []scripted{{err: io.EOF}}, 0, 6, 0},
+		"a hang":              {Request{}, []scripted{{}, ok}, 200, 2, 5 * time.Second},
+		"a bad certificate":   {Request{}, []scripted{{err: new(tls.CertificateVerificationError)}}, 0, 1, 0},
+		"Retry-After":         {Request{}, []scripted{{status: 409, header: after("7")}, ok}, 200, 2, 7 * time.Second},
+		"Retry-After, a date": {Request{}, []scripted{{status: 503, header: after("Sat, 01 Jan 2000 00:00:09 GMT")}, ok}, 200, 2, 9 * time.Second},
+		"too long a pause":    {Request{}, []scripted{{status: 503, header: after("99999999999999999999")}}, 503, 1, 0},
+		"past the deadline":   {Request{}, []scripted{{status: 503, header: after("20")}}, 503, 2, 0},
+		"a GET":               {Request{Method: "GET"}, []scripted{down}, 503, 1, 0},
+		"a DELETE with a key": {Request{Method: "DELETE", Key: "mine"}, []scripted{down, ok}, 200, 2, 0},
+		"a key of its own":    {Request{Key: "mine"}, []scripted{down, ok}, 200, 2, 0},
+		"a GET, blank key":    {Request{Method: "GET", Header: http.Header{"Idempotency-Key": nil}}, []scripted{down}, 503, 1, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -129,7 +130,7 @@ func TestWhatTransportRepeats(t *testing.T) {
 				defer cancel()
 
 				status := 0
-				got, err := (&httpkey.Transport{Base: server, AttemptTimeout: 5 * time.Second}).RoundTrip(c.build("").WithContext(ctx))
+				got, err := (&httpkey.Transport{Base: server, AttemptTimeout: 5 * time.Second}).RoundTrip(c.Build("").WithContext(ctx))
 				if err == nil {
 					status = got.StatusCode
 					got.Body.Close()
@@ -138,8 +139,8 @@ func TestWhatTransportRepeats(t *testing.T) {
 				assert.Equal(t, c.status, status)
 				assert.Len(t, server.keys, c.sends)
 				assert.GreaterOrEqual(t, time.Since(began), c.atLeast)
-				want := c.key
-				if c.method == "" && c.key == "" {
+				want := c.Key
+				if c.Method == "" && c.Key == "" {
 					want = server.keys[0]
 					assert.Regexp(t, `^"\w{26}"$`, want)
 				}
@@ -157,7 +158,7 @@ func TestTransportStopsWhenTheCallerDoes(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(time.Second, cancel)
 
-		_, err := (&httpkey.Transport{Base: server}).RoundTrip(request{}.build("").WithContext(ctx)) //nolint:bodyclose // It fails.
+		_, err := (&httpkey.Transport{Base: server}).RoundTrip(Request{}.Build("").WithContext(ctx)) //nolint:bodyclose // It fails.
 
 		assert.ErrorIs(t, err, context.Canceled)
 		assert.Len(t, server.keys, 1)
@@ -166,13 +167,13 @@ func TestTransportStopsWhenTheCallerDoes(t *testing.T) {
 
 func TestTransportStreamsAReplyTooLargeToHold(t *testing.T) {
 	const chunks = 31
-	origin := startServer(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	origin := StartServer(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		chunk := make([]byte, 1<<20)
 		for range chunks {
 			_, _ = w.Write(chunk)
 		}
 	}))
-	got, err := new(httpkey.Transport).RoundTrip(request{}.build(origin))
+	got, err := new(httpkey.Transport).RoundTrip(Request{}.Build(origin))
 	require.NoError(t, err)
 	defer got.Body.Close()
 

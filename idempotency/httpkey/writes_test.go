@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,78 +13,15 @@ import (
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
 	"github.com/lambdaonce/lambdaonce/idempotency/idempotencytest"
 	"github.com/lambdaonce/lambdaonce/idempotency/phases"
-	"github.com/lambdaonce/lambdaonce/persistence"
+	. "github.com/lambdaonce/lambdaonce/internal/testing/httpsuite"
 )
 
-func TestAttachedWritesCommitOnlyWithASuccess(t *testing.T) {
-	onEveryFront(t, func(t *testing.T, start front) {
-		store, contexts := idempotencytest.NewStore(), make(chan context.Context, 10)
-		send := start(t, httpkey.Config{Store: store}, func(ctx context.Context, body string) response {
-			assert.NoError(t, idempotency.Attach(ctx, body))
-			contexts <- ctx
-			status, _ := strconv.Atoi(body)
-			return response{status: status}
-		})
-		for _, status := range []string{"201", "201", "303", "400", "409", "500"} {
-			assert.Equal(t, status, strconv.Itoa(send(request{key: status, body: status}).status))
-		}
-		assert.Equal(t, []string{"201", "303"}, idempotencytest.Committed[string](store))
-		assert.ErrorContains(t, idempotency.Attach(<-contexts, "late"), "already returned")
-	})
-}
-
-// refusingStore fails every transaction, and takes one write at most.
-type refusingStore struct {
-	persistence.Store
-	failure error
-}
-
-func (refusingStore) CheckWrites(_ string, writes []persistence.Write) error {
-	if len(writes) > 1 {
-		return errors.New("too many")
-	}
-	return nil
-}
-
-func (s refusingStore) Commit(context.Context, persistence.Record, persistence.Condition, []persistence.Write) error {
-	return s.failure
-}
-
-func TestTheClientGetsNoSuccessWhenTheWritesDoNotCommit(t *testing.T) {
-	onEveryFront(t, func(t *testing.T, start front) {
-		for _, c := range []struct {
-			failure error
-			status  int
-			code    string
-		}{
-			{&persistence.WriteError{Target: "Put on ledger", Reason: "ConditionalCheckFailed"}, 409, "write_conflict"},
-			{persistence.ErrRejected, 503, "unavailable"},
-		} {
-			var shop orders
-			send := start(t, httpkey.Config{Store: refusingStore{idempotencytest.NewStore(), c.failure}}, func(ctx context.Context, body string) response {
-				assert.NoError(t, idempotency.Attach(ctx, "row"))
-				assert.ErrorContains(t, idempotency.Attach(ctx, "another"), "too many")
-				answer := shop.create(ctx, body)
-				answer.header.Set("Location", "/orders/1")
-				return answer
-			})
-			for range 2 {
-				got := send(request{key: "k"})
-				assertProblem(t, got, c.status, c.code)
-				assert.Empty(t, got.header.Get("Location"))
-				assert.NotContains(t, got.body, "ledger")
-			}
-			assert.Equal(t, 2, shop.count())
-		}
-	})
-}
-
 func TestAttachFailsAtOnceOnAStoreWithoutTransactions(t *testing.T) {
-	got := inMemory(t, httpkey.Config{}, func(ctx context.Context, _ string) response {
-		return response{status: http.StatusInternalServerError, body: idempotency.Attach(ctx, "row").Error()}
-	})(request{key: "k"})
+	got := inMemory(t, httpkey.Config{}, func(ctx context.Context, _ string) Response {
+		return Response{Status: http.StatusInternalServerError, Body: idempotency.Attach(ctx, "row").Error()}
+	})(Request{Key: "k"})
 
-	assert.Contains(t, got.body, "has no transactions")
+	assert.Contains(t, got.Body, "has no transactions")
 }
 
 func TestPhasesSurviveACrashAtEveryStep(t *testing.T) {
@@ -114,19 +50,19 @@ func TestPhasesSurviveACrashAtEveryStep(t *testing.T) {
 				},
 				phases.Config{Name: "pay"})
 			require.NoError(t, err)
-			h := protect(t, httpkey.Config{Store: store}, app(func(ctx context.Context, card string) response {
+			h := Protect(t, httpkey.Config{Store: store}, App(func(ctx context.Context, card string) Response {
 				switch _, err := pay(ctx, card); {
 				case phases.Retryable(err):
-					return response{status: http.StatusServiceUnavailable}
+					return Response{Status: http.StatusServiceUnavailable}
 				case err != nil:
-					return response{status: http.StatusPaymentRequired}
+					return Response{Status: http.StatusPaymentRequired}
 				}
-				return response{status: http.StatusCreated}
+				return Response{Status: http.StatusCreated}
 			}))
 			return idempotencytest.Trial{
 				Deliver: func(ctx context.Context) error {
-					if got := serve(h, request{key: "k", body: card}.build("").WithContext(ctx)); got.status != want {
-						return errors.New(got.body)
+					if got := Serve(h, Request{Key: "k", Body: card}.Build("").WithContext(ctx)); got.Status != want {
+						return errors.New(got.Body)
 					}
 					return nil
 				},
