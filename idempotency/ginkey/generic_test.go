@@ -1,0 +1,105 @@
+package ginkey_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"testing"
+
+	"github.com/gin-gonic/gin"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
+	"github.com/lambdaonce/lambdaonce/idempotency/idempotencytest"
+	. "github.com/lambdaonce/lambdaonce/internal/testing/httpsuite"
+	"github.com/lambdaonce/lambdaonce/persistence"
+	"github.com/lambdaonce/lambdaonce/persistence/memstore"
+)
+
+// These tests are of httpkey.Middleware under gin without this package.
+
+// adapted is the adapter that people write for net/http middleware. Some versions
+// of it pass the body on.
+func adapted(t *testing.T, config httpkey.Config, passBody bool) gin.HandlerFunc {
+	middleware, err := httpkey.Middleware(WithDefaults(config))
+	require.NoError(t, err)
+	return func(c *gin.Context) {
+		defer c.Abort()
+		outer := c.Writer
+		middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			defer func() { c.Writer = outer }()
+			if c.Request = r; passBody {
+				c.Writer = bodyTo{outer, w}
+			}
+			c.Next()
+		})).ServeHTTP(outer, c.Request)
+	}
+}
+
+type bodyTo struct {
+	gin.ResponseWriter
+	w io.Writer
+}
+
+func (b bodyTo) Write(data []byte) (int, error) { return b.w.Write(data) }
+
+func TestAGenericAdapterTakesNoFailureForASuccess(t *testing.T) {
+	for status, fail := range map[int]gin.HandlerFunc{
+		502: func(c *gin.Context) { c.JSON(502, "down") },
+		503: func(c *gin.Context) { c.Status(503) },
+		402: func(c *gin.Context) { _ = c.Error(errors.New("declined")) },
+		500: func(*gin.Context) { panic("boom") },
+	} {
+		for _, passBody := range []bool{false, true} {
+			store := idempotencytest.NewStore()
+			send := start(t, showErrors, adapted(t, httpkey.Config{Store: store}, passBody), func(c *gin.Context) {
+				assert.NoError(t, idempotency.Attach(c.Request.Context(), "row"))
+			}, fail)
+
+			first, again := send(Request{Key: "k"}), send(Request{Key: "k"})
+
+			assert.Equal(t, []any{status, first}, []any{first.Status, again})
+			assert.Empty(t, idempotencytest.Committed[string](store))
+		}
+	}
+}
+
+func TestASuccessThatWentPastTheMiddlewareIsNotRepeated(t *testing.T) {
+	var log bytes.Buffer
+	store := idempotencytest.NewStore()
+	send := start(t, adapted(t, httpkey.Config{Store: store, Logger: slog.New(slog.NewTextHandler(&log, nil))}, false), func(c *gin.Context) {
+		assert.NoError(t, idempotency.Attach(c.Request.Context(), "row"))
+		c.String(http.StatusCreated, "paid")
+	})
+
+	assert.Equal(t, "paid", send(Request{Key: "k"}).Body)
+	AssertProblem(t, send(Request{Key: "k"}), http.StatusInternalServerError, "response_lost")
+	assert.Equal(t, []string{"row"}, idempotencytest.Committed[string](store))
+	assert.Contains(t, log.String(), "use package ginkey")
+}
+
+func TestASuccessThatWentPastTheMiddlewareIsTakenBackIfItsWritesFail(t *testing.T) {
+	store := RefusingStore{Store: memstore.New(), Failure: &persistence.WriteError{}}
+	router := gin.New()
+	router.POST("/orders", adapted(t, httpkey.Config{Store: store}, false), func(c *gin.Context) {
+		assert.NoError(t, idempotency.Attach(c.Request.Context(), "row"))
+		c.String(http.StatusCreated, "paid")
+	})
+
+	_, err := http.DefaultClient.Do(Request{Key: "k"}.Build(StartServer(t, router))) //nolint:bodyclose // It fails.
+
+	assert.ErrorIs(t, err, io.EOF)
+}
+
+func TestDownstreamKeyPanicsOnAGinContextThatHasNoAttempt(t *testing.T) {
+	send := start(t, adapted(t, httpkey.Config{}, false), func(c *gin.Context) {
+		defer func() { c.String(http.StatusInternalServerError, "%v", recover()) }()
+		t.Error("charged with", idempotency.AttemptFrom(c).DownstreamKey("charge"))
+	})
+
+	assert.Contains(t, send(Request{Key: "k"}).Body, "c.Request.Context()")
+}

@@ -1,0 +1,101 @@
+// Package ginkey is package httpkey as gin middleware.
+//
+//	once, err := ginkey.Middleware(httpkey.Config{Name: "api", Store: store, Scope: ginkey.Scope(account)})
+//	...
+//	router.Use(gin.Logger(), gin.Recovery(), authenticate)
+//	router.POST("/payments", once, pay)
+//
+// In a protected handler, idempotency.AttemptFrom, Attach and Step take the
+// *gin.Context or its request's context. Only the request's carries the deadline,
+// unless the engine has ContextWithFallback.
+//
+// It is a module of its own, so that only its users depend on gin.
+package ginkey
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
+)
+
+// Middleware returns middleware that protects the handlers after it. Put it after
+// logging, recovery, authentication and compression.
+//
+// A response is stored or released by its status. A handler that calls c.Error and
+// sets no failing status releases the key: the client gets 500, or whatever earlier
+// middleware makes of c.Errors.
+func Middleware(config httpkey.Config) (gin.HandlerFunc, error) {
+	protect, err := httpkey.Middleware(config)
+	if err != nil {
+		return nil, err
+	}
+	protected := protect(http.HandlerFunc(serveRest))
+	return func(c *gin.Context) {
+		call := &call{Context: c.Request.Context(), gin: c}
+		original, carrying := c.Request, c.Request.WithContext(call)
+		defer func() { original.MultipartForm = carrying.MultipartForm }() // net/http deletes only the original's files.
+		protected.ServeHTTP(c.Writer, carrying)
+		if !call.served {
+			c.Abort()
+		}
+	}, nil
+}
+
+// Scope makes a Config.Scope of a function that reads the gin context, where
+// authentication has left the caller's name.
+func Scope(caller func(*gin.Context) (string, error)) func(*http.Request) (string, error) {
+	return func(r *http.Request) (string, error) {
+		call, ok := r.Context().Value(callKey{}).(*call)
+		if !ok {
+			return "", errors.New("ginkey: this Scope works only under ginkey.Middleware")
+		}
+		c, original := call.gin, call.gin.Request
+		defer func() { c.Request = original }()
+		c.Request = r // Its body can be read.
+		return caller(c)
+	}
+}
+
+// call carries the gin context through httpkey's middleware.
+type call struct {
+	context.Context
+	gin    *gin.Context
+	served bool
+}
+
+type callKey struct{}
+
+func (c *call) Value(key any) any {
+	if key == (callKey{}) {
+		return c
+	}
+	return c.Context.Value(key)
+}
+
+// serveRest runs the handlers that follow the middleware.
+func serveRest(w http.ResponseWriter, r *http.Request) {
+	call := r.Context().Value(callKey{}).(*call)
+	call.served = true
+	c, outer, original := call.gin, call.gin.Writer, call.gin.Request
+	defer func() { c.Writer, c.Request = outer, original }()
+	c.Request = r
+	if _, unprotected := w.(gin.ResponseWriter); unprotected {
+		c.Next()
+		return
+	}
+
+	held, earlierErrors := newWriter(w, outer.Status()), len(c.Errors)
+	c.Writer = held
+	c.Next()
+	switch silent := !held.Written() && held.Status() < http.StatusBadRequest; {
+	case silent && len(c.Errors) > earlierErrors:
+		w.WriteHeader(http.StatusInternalServerError)
+	case silent && !held.statusSet && r.Context().Err() != nil: // The handler gave up, and httpkey answers that.
+	default:
+		held.WriteHeaderNow()
+	}
+}

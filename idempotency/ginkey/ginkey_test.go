@@ -1,0 +1,124 @@
+package ginkey_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gin-gonic/gin"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/idempotency/ginkey"
+	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
+	"github.com/lambdaonce/lambdaonce/idempotency/idempotencytest"
+	. "github.com/lambdaonce/lambdaonce/internal/testing/httpsuite"
+)
+
+func TestMain(m *testing.M) {
+	gin.SetMode(gin.TestMode)
+	m.Run()
+}
+
+func once(t testing.TB, config httpkey.Config) gin.HandlerFunc {
+	middleware, err := ginkey.Middleware(WithDefaults(config))
+	require.NoError(t, err)
+	return middleware
+}
+
+// start serves the handlers on every path, behind gin's recovery.
+func start(t *testing.T, handlers ...gin.HandlerFunc) Client {
+	router := gin.New()
+	router.Use(gin.RecoveryWithWriter(io.Discard))
+	router.Any("/*path", handlers...)
+	return ClientOf(t, StartServer(t, router))
+}
+
+// showErrors is the usual middleware that turns c.Error into a response.
+func showErrors(c *gin.Context) {
+	if c.Next(); len(c.Errors) > 0 && !c.Writer.Written() {
+		c.String(http.StatusPaymentRequired, c.Errors.Last().Error())
+	}
+}
+
+func TestGinKeepsTheRules(t *testing.T) {
+	Run(t, func(t *testing.T, config httpkey.Config, a App) Client {
+		return start(t, once(t, config), gin.WrapH(a))
+	})
+}
+
+func TestAHandlersEndDecidesItsKeyAndItsWrites(t *testing.T) {
+	declined := errors.New("declined")
+	for name, c := range map[string]struct {
+		end               gin.HandlerFunc
+		status            int
+		stored, committed bool
+	}{
+		"JSON":                {func(c *gin.Context) { c.JSON(201, gin.H{"id": 1}) }, 201, true, true},
+		"only a status":       {func(c *gin.Context) { c.Status(204) }, 204, true, true},
+		"nothing":             {func(*gin.Context) {}, 200, true, true},
+		"a noted error":       {func(c *gin.Context) { _ = c.Error(declined); c.String(200, "paid") }, 200, true, true},
+		"502":                 {func(c *gin.Context) { c.String(502, "down") }, 502, false, false},
+		"only an error":       {func(c *gin.Context) { _ = c.Error(declined) }, 500, false, false},
+		"an error with 503":   {func(c *gin.Context) { _ = c.AbortWithError(503, declined) }, 503, false, false},
+		"an error with 402":   {func(c *gin.Context) { _ = c.AbortWithError(402, declined) }, 402, true, false},
+		"JSON that cannot be": {func(c *gin.Context) { c.JSON(201, make(chan int)) }, 500, false, false},
+		"a panic":             {func(c *gin.Context) { c.String(200, "half"); panic("boom") }, 500, false, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			store, logged := idempotencytest.NewStore(), make(chan int, 2)
+			logger := func(c *gin.Context) { c.Next(); logged <- c.Writer.Status() }
+			send := start(t, logger, gin.RecoveryWithWriter(io.Discard), once(t, httpkey.Config{Store: store}), func(ctx *gin.Context) {
+				assert.NoError(t, idempotency.Attach(ctx.Request.Context(), "row"))
+			}, c.end)
+
+			first, again := send(Request{Key: "k"}), send(Request{Key: "k"})
+
+			assert.Equal(t, []int{c.status, c.status, c.status, c.status}, []int{first.Status, again.Status, <-logged, <-logged})
+			assert.Equal(t, first.Body, again.Body)
+			assert.Equal(t, c.stored, again.Replayed())
+			assert.Equal(t, c.committed, len(idempotencytest.Committed[string](store)) == 1)
+		})
+	}
+}
+
+func TestErrorMiddlewareAnswersOnEitherSide(t *testing.T) {
+	decline := func(c *gin.Context) { _ = c.Error(errors.New("declined")) }
+	for stored, send := range map[bool]Client{
+		false: start(t, showErrors, once(t, httpkey.Config{}), decline),
+		true:  start(t, once(t, httpkey.Config{}), showErrors, decline),
+	} {
+		first, again := send(Request{Key: "k"}), send(Request{Key: "k"})
+		assert.Equal(t, []any{402, "declined", 402, "declined", stored}, []any{first.Status, first.Body, again.Status, again.Body, again.Replayed()})
+	}
+}
+
+func TestScopeReadsWhatAuthenticationSet(t *testing.T) {
+	authenticate := func(c *gin.Context) { c.Set("account", c.GetHeader("X-Account")) }
+	config := httpkey.Config{Scope: ginkey.Scope(func(c *gin.Context) (string, error) {
+		body, err := c.GetRawData()
+		return c.GetString("account") + string(body), err
+	})}
+	var shop Orders
+	send := start(t, authenticate, once(t, config), gin.WrapH(App(shop.Create)))
+
+	AssertReplay(t, send(Request{Key: "k", Body: "{}"}), send(Request{Key: "k", Body: "{}"}))
+	assert.Equal(t, "order 2", send(Request{Key: "k", Body: "{}", Caller: "bob"}).Body)
+	AssertProblem(t, ClientOf(t, StartServer(t, Protect(t, config, App(shop.Create))))(Request{Key: "k"}), 401, "caller_unknown")
+}
+
+func TestAHandlerThatGivesUpIsNoSuccess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		router := gin.New()
+		router.POST("/orders", once(t, httpkey.Config{}), func(c *gin.Context) { <-c.Request.Context().Done() })
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+
+		AssertProblem(t, Serve(router, Request{Key: "k"}.Build("").WithContext(ctx)), http.StatusServiceUnavailable, "unavailable")
+	})
+}
