@@ -2,7 +2,6 @@ package httpkey
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"io"
 	"net/http"
@@ -10,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/klauspost/compress/gzip"
+	"github.com/lambdaonce/lambdaonce/internal/gunzip"
 )
 
 const (
@@ -117,9 +116,9 @@ func decodeContent(header http.Header, body []byte, limit int64) ([]byte, error)
 	if !isGzip(header["Content-Encoding"]) {
 		return body, nil
 	}
-	inflated, err := inflate(body, limit)
-	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
-	case tooLarge:
+	inflated, err := gunzip.Bytes(body, limit)
+	switch {
+	case errors.Is(err, gunzip.ErrTooLarge):
 		return nil, bodyTooLarge(limit)
 	case err != nil:
 		return body, nil //nolint:nilerr // It is compared as bytes.
@@ -129,15 +128,6 @@ func decodeContent(header http.Header, body []byte, limit int64) ([]byte, error)
 
 func isGzip(codings []string) bool {
 	return len(codings) == 1 && strings.EqualFold(strings.TrimSpace(codings[0]), "gzip")
-}
-
-func inflate(data []byte, limit int64) ([]byte, error) {
-	reader, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	declared := binary.LittleEndian.Uint32(data[len(data)-4:]) // gzip ends with the inflated size.
-	return readAtMost(nil, reader, int64(declared), limit)
 }
 
 // removeUploads deletes the temporary files of a form that was parsed on a copy

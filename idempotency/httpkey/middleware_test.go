@@ -341,7 +341,7 @@ func TestInflatingTakesLittleMoreThanTheLimit(t *testing.T) {
 	h := Protect(t, httpkey.Config{}, App(new(Orders).Create))
 	for size, status := range map[int]int{10 << 20: http.StatusCreated, 40 << 20: http.StatusRequestEntityTooLarge} {
 		r := Request{Key: "k", ContentType: "text/plain", Body: Gzipped(strings.Repeat("0", size), 1), Header: http.Header{"Content-Encoding": {"gzip"}}}
-		assert.Less(t, allocated(func() { assert.Equal(t, status, Serve(h, r.Build("")).Status) }), 17<<20)
+		assert.Less(t, allocated(func() { assert.Equal(t, status, Serve(h, r.Build("")).Status) }), 11<<20)
 	}
 }
 
