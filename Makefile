@@ -3,6 +3,9 @@
 
 GOLANGCI_LINT ?= golangci-lint
 
+# Modules of their own, so that only their users depend on a router.
+ROUTERS := idempotency/ginkey idempotency/echokey
+
 export AWS_EC2_METADATA_DISABLED := true
 
 .PHONY: test demo test-race test-local lint mutations faults bench bench-wide
@@ -10,6 +13,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # Go's test cache cannot see the programs that e2e builds, hence -count=1.
 test:
 	go test ./...
+	for module in $(ROUTERS); do go -C $$module test ./... || exit; done
 	go -C e2e test -count=1 ./...
 
 demo:
@@ -47,5 +51,6 @@ bench-wide:
 lint:
 	$(GOLANGCI_LINT) run ./...
 	cd e2e && $(GOLANGCI_LINT) run ./...
+	for module in $(ROUTERS); do (cd $$module && $(GOLANGCI_LINT) run ./... && go vet ./...) || exit; done
 	go vet ./...
 	go -C e2e vet ./...
