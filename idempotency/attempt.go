@@ -2,11 +2,9 @@ package idempotency
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 
-	"github.com/lambdaonce/lambdaonce/internal/keys"
-	"github.com/lambdaonce/lambdaonce/internal/port"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -25,8 +23,11 @@ type Attempt struct {
 // AttemptFrom returns the innermost attempt running under the context, or the
 // zero Attempt outside a wrapped function.
 func AttemptFrom(ctx context.Context) Attempt {
-	attempt, _ := ctx.Value(attemptKey{}).(Attempt)
-	return attempt
+	running := engine.AttemptFrom(ctx)
+	if running == nil {
+		return Attempt{}
+	}
+	return Attempt{Key: running.Key, Number: running.Number, Uncertain: running.Number > 1, nonce: running.Nonce}
 }
 
 // DownstreamKey returns an idempotency key for a payment provider or an AWS
@@ -41,7 +42,7 @@ func (a Attempt) DownstreamKey(label string) string {
 			"or one derived from it: in gin c.Request.Context(), in echo c.Request().Context(), " +
 			"and in a unit test idempotencytest.WithAttempt")
 	}
-	return keys.Downstream(a.Key, a.nonce, label)
+	return engine.DownstreamKey(a.Key, a.nonce, label)
 }
 
 // Attach adds the caller's own writes to the running call. They commit in one
@@ -53,32 +54,9 @@ func (a Attempt) DownstreamKey(label string) string {
 // writes with the earlier ones. If a write's condition fails at the commit, the
 // call returns a *persistence.WriteError and its key is released.
 func Attach[W any](ctx context.Context, writes ...W) error {
-	progress, ok := port.ProgressFrom(ctx)
-	if !ok {
+	running := engine.AttemptFrom(ctx)
+	if running == nil || running.Pending == nil {
 		return errors.New("idempotency: cannot attach writes: the context is not that of a protected call")
 	}
-	return progress.Attach(persistence.Writes(writes), false)
+	return running.Pending.Attach(persistence.Writes(writes), false)
 }
-
-type attemptKey struct{}
-
-// attemptContext hides an outer call's attempt, also when progress is nil.
-type attemptContext struct {
-	context.Context
-	attempt  Attempt
-	progress port.Progress
-}
-
-func (c *attemptContext) Value(key any) any {
-	switch key.(type) {
-	case attemptKey:
-		return c.attempt
-	case port.ProgressKey:
-		return c.progress
-	default:
-		return c.Context.Value(key)
-	}
-}
-
-// newID returns 80 random bits: an ID need only differ from the others of its key.
-func newID() string { return rand.Text()[:16] }

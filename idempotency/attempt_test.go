@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/keys"
-	"github.com/lambdaonce/lambdaonce/internal/port"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/typed"
 	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
 )
@@ -37,17 +37,15 @@ func TestADownstreamKeyIsNeverMadeUpForAnotherContext(t *testing.T) {
 func TestARecurringKeyGetsNewDownstreamKeysWithEachRecord(t *testing.T) {
 	scenario(t, func(r *rig) {
 		var seen []string
-		entry := port.Of(wrap(r, func(ctx context.Context, _ order) (string, error) {
-			seen = append(seen, idempotency.AttemptFrom(ctx).DownstreamKey("psp"))
-			return "", errDown
-		}))
-		call := port.Call[order]{
-			Identity: keys.Identity{Key: "k"}, TTL: time.Minute, Recurring: true,
-			Input: func() (order, error) { return order1, nil },
-		}
+		runner := idempotency.Must(typed.NewRunner[string](typed.Config(r.config), nil))
 		for _, pause := range []time.Duration{0, time.Second, 2 * time.Minute} {
 			time.Sleep(pause)
-			_, _, err := entry.Enter(r.Context(), call)
+			call := runner.Begin(r.Context(), typed.Request{Request: engine.Request{Key: "k", TTL: time.Minute, Recurring: true}})
+			require.NoError(r, call.Acquire(r.Context()))
+			_, err := call.Answer(r.Context(), func(ctx context.Context) (string, error) {
+				seen = append(seen, idempotency.AttemptFrom(ctx).DownstreamKey("psp"))
+				return "", errDown
+			})
 			require.ErrorIs(r, err, errDown)
 		}
 		assert.Equal(r, seen[0], seen[1])

@@ -1,26 +1,11 @@
 package idempotency
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"os"
-	"reflect"
-	"strings"
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/persistence"
-)
-
-const (
-	defaultTTL = 24 * time.Hour
-	// A crash is recovered before Lambda's first asynchronous retry, at 60 s.
-	defaultLease        = 45 * time.Second
-	defaultStoreTimeout = 3 * time.Second
-
-	disabledVariable = "POWERTOOLS_IDEMPOTENCY_DISABLED"
 )
 
 // Values of Config.Format, for a table shared with functions that use Powertools.
@@ -86,69 +71,4 @@ type Config struct {
 	// Logger receives faults, and never an input, result or raw key.
 	// Default: slog.Default().
 	Logger *slog.Logger
-}
-
-// resolve checks the fields that are not about keys, and fills in defaults.
-func (c Config) resolve() (Config, error) {
-	for _, duration := range []struct {
-		field string
-		value time.Duration
-	}{{"TTL", c.TTL}, {"Lease", c.Lease}, {"Wait", c.Wait}, {"StoreTimeout", c.StoreTimeout}} {
-		if duration.value != 0 && duration.value < time.Millisecond {
-			return c, fmt.Errorf("%s: %v is under 1ms; give a time.Duration, such as 30*time.Second",
-				"Config."+duration.field, duration.value)
-		}
-	}
-	if c.CacheBytes < 0 {
-		return c, fmt.Errorf("Config.CacheBytes: %d is negative", c.CacheBytes)
-	}
-	c.TTL = cmp.Or(c.TTL, defaultTTL)
-	c.Lease = cmp.Or(c.Lease, defaultLease)
-	c.StoreTimeout = cmp.Or(c.StoreTimeout, defaultStoreTimeout)
-
-	var err error
-	c.Store, err = c.formattedStore()
-	return c, err
-}
-
-func (c Config) formattedStore() (persistence.Store, error) {
-	if store := reflect.ValueOf(c.Store); !store.IsValid() || store.Kind() == reflect.Pointer && store.IsNil() {
-		return nil, errors.New("Config.Store: required")
-	}
-	if store, ok := c.Store.(persistence.Validator); ok {
-		if err := store.Validate(); err != nil {
-			return nil, fmt.Errorf("Config.Store: %w", err)
-		}
-	}
-	if c.Format == persistence.Native {
-		return c.Store, nil
-	}
-	formatter, ok := c.Store.(persistence.Formatter)
-	if !ok {
-		return nil, fmt.Errorf("Config.Format: %T cannot keep Powertools items; dynamostore can", c.Store)
-	}
-	store, err := formatter.WithFormat(c.Format)
-	if err != nil {
-		return nil, fmt.Errorf("Config.Format: %w", err)
-	}
-	return store, nil
-}
-
-func (c Config) logger() *slog.Logger { return cmp.Or(c.Logger, slog.Default()) }
-
-// disabledByEnvironment reads Powertools' switch, in Powertools' spellings.
-func disabledByEnvironment() (bool, error) {
-	switch value := os.Getenv(disabledVariable); strings.ToLower(strings.TrimSpace(value)) {
-	case "", "0", "n", "no", "f", "false", "off":
-		return false, nil
-	case "1", "y", "yes", "t", "true", "on":
-	default:
-		return false, fmt.Errorf("%s is %q; use true or false", disabledVariable, value)
-	}
-	onLambda := os.Getenv("AWS_LAMBDA_FUNCTION_NAME") != "" || os.Getenv("AWS_LAMBDA_RUNTIME_API") != ""
-	if onLambda && os.Getenv("AWS_SAM_LOCAL") != "true" {
-		return false, fmt.Errorf("%s would drop all protection in a deployed Lambda; "+
-			"unset it, it is for tests and sam local", disabledVariable)
-	}
-	return true, nil
 }

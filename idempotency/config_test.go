@@ -37,7 +37,7 @@ func TestABadConfigNamesItsField(t *testing.T) {
 		{"StoreTimeout", func(c *idempotency.Config) { c.StoreTimeout = -1 }},
 		{"CacheBytes", func(c *idempotency.Config) { c.CacheBytes = -1 }},
 		{"Format", func(c *idempotency.Config) { c.Format = "java" }},
-		{"Format", func(c *idempotency.Config) { c.Format = idempotency.PowertoolsPython }},
+		{"Format", func(c *idempotency.Config) { c.Format, c.Store = idempotency.PowertoolsPython, &testStore{} }},
 	} {
 		config := idempotency.Config{Name: "charge", Store: memstore.New()}
 		test.change(&config)

@@ -1,6 +1,10 @@
 package idempotency
 
-import "github.com/lambdaonce/lambdaonce/internal/fault"
+import (
+	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/failure"
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+)
 
 // The errors to match with errors.Is. Lambda reports each under its own
 // errorType, for Step Functions to retry or catch: ErrNoKey as NoKeyError,
@@ -41,3 +45,22 @@ var (
 	// left, before the function began. The context's error matches too.
 	ErrNotStarted = fault.ErrNotStarted
 )
+
+// Final marks an error as the call's outcome, such as a declined card: it is
+// stored and replayed like a result, and the function does not run again. Its
+// text is stored as it is, past any codec. Final(nil) is nil.
+func Final(err error) error { return failure.Mark(err) }
+
+// FinalError is what Call returns for a [Final] error, first and on every
+// replay. Its field Type is Lambda's errorType, and Message is the text.
+//
+// errors.Is matches the original and the errors inside it by type name and text,
+// so sentinels keep working; errors.As finds them on the first call only.
+// Returning a FinalError from another wrapped function does not make that
+// function's outcome final.
+type FinalError = failure.FinalError
+
+// NoEffect marks an error as one after which nothing has happened, such as a
+// failed validation. It frees the key for a retry even under
+// Config.HoldAbandoned. NoEffect(nil) is nil.
+func NoEffect(err error) error { return engine.None.Mark(err) }

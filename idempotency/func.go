@@ -2,19 +2,34 @@ package idempotency
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	"github.com/lambdaonce/lambdaonce/internal/failure"
 	"github.com/lambdaonce/lambdaonce/internal/port"
+	"github.com/lambdaonce/lambdaonce/internal/typed"
 )
 
 // Func is a function that is safe to retry. It is a lambda.Handler, and is safe
 // for concurrent use.
 type Func[In, Out any] struct {
 	door[In, Out]
-	guard *guard[In, Out]
+	function *typed.Function[In, Out]
+	fn       func(context.Context, In) (Out, error)
 }
 
 type door[In, Out any] = port.Door[In, Out]
+
+// Must is for start-up code: it panics on the error of any of the library's
+// constructors.
+//
+//	lambda.Start(idempotency.Must(batch.SQS(handle, config)))
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
 
 // Wrap makes fn idempotent. It sends no request, and its error names the bad
 // field of the Config.
@@ -24,11 +39,7 @@ func Wrap[In, Out any](fn func(context.Context, In) (Out, error), config Config)
 
 // MustWrap is Wrap for start-up code: it panics on a bad Config.
 func MustWrap[In, Out any](fn func(context.Context, In) (Out, error), config Config) *Func[In, Out] {
-	wrapped, err := Wrap(fn, config)
-	if err != nil {
-		panic(err)
-	}
-	return wrapped
+	return Must(Wrap(fn, config))
 }
 
 // WrapNoResult is Wrap for a function that returns only an error.
@@ -43,36 +54,40 @@ func WrapNoResult[In any](fn func(context.Context, In) error, config Config) (*F
 func WrapWith[In, Out any](
 	fn func(context.Context, In) (Out, error), config Config, hooks Hooks[In, Out],
 ) (*Func[In, Out], error) {
-	guard, err := newGuard(fn, config, hooks)
+	if fn == nil {
+		return nil, errors.New("idempotency: the function is nil")
+	}
+	function, err := typed.New(typed.Config(config), hooks)
 	if err != nil {
 		return nil, fmt.Errorf("idempotency: %w", err)
 	}
-	return &Func[In, Out]{door: port.NewDoor[In, Out](guard), guard: guard}, nil
+	return &Func[In, Out]{door: port.NewDoor(function, fn), function: function, fn: fn}, nil
 }
 
 // Invoke runs the function on a JSON event, or replays its outcome, and returns
 // the result as JSON. A Final error keeps its errorType on every replay.
 func (f *Func[In, Out]) Invoke(ctx context.Context, event []byte) ([]byte, error) {
-	call, done := f.guard.identifyAndDecode(ctx, event)
+	request, input, done := f.function.ReadEvent(ctx, event)
 	defer done()
-	answer, err := f.guard.serve(ctx, call, true)
-	if answer.failure != nil {
-		return nil, answer.failure.forLambda()
+	request.WantJSON = true
+	answer, err := f.function.Do(ctx, request, input, f.fn)
+	if answer.Failure != nil {
+		return nil, failure.ForLambda(answer.Failure)
 	}
-	return answer.json, err
+	return answer.JSON, err
 }
 
 // Call runs the function, or replays its outcome. Paths select from the JSON of
 // in. Zero struct fields are left out of the key, so where 0 is a real key, make
 // the field a pointer. A Final error comes back as a *FinalError.
 func (f *Func[In, Out]) Call(ctx context.Context, in In) (Out, error) {
-	out, _, err := f.guard.Enter(ctx, f.guard.identifyValue(ctx, in))
-	return out, err
+	answer, err := f.function.Do(ctx, f.function.IdentifyValue(ctx, in), typed.Given(in), f.fn)
+	return answer.Out, err
 }
 
 // CallWithKey is Call with the caller's own key. Unless Config.FingerprintPath
 // narrows it, the same key with any other input is ErrMismatch.
 func (f *Func[In, Out]) CallWithKey(ctx context.Context, key string, in In) (Out, error) {
-	out, _, err := f.guard.Enter(ctx, f.guard.identifyToken(ctx, key, in))
-	return out, err
+	answer, err := f.function.Do(ctx, f.function.IdentifyToken(ctx, key, in), typed.Given(in), f.fn)
+	return answer.Out, err
 }

@@ -9,15 +9,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/port"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 // failAfter runs an attempt that uses its progress and then fails.
-func (r *rig) failAfter(use func(context.Context, port.Progress)) {
+func (r *rig) failAfter(use func(context.Context, *engine.Journal)) {
 	r.Helper()
 	require.ErrorIs(r, r.callErr(wrap(r, func(ctx context.Context, _ order) (string, error) {
-		progress, _ := port.ProgressFrom(ctx)
+		progress := engine.AttemptFrom(ctx).Journal
 		use(ctx, progress)
 		return "", errDeclined
 	})), errDeclined)
@@ -26,7 +26,7 @@ func (r *rig) failAfter(use func(context.Context, port.Progress)) {
 // savedState returns what the next attempt finds.
 func (r *rig) savedState() (state string) {
 	r.Helper()
-	r.failAfter(func(ctx context.Context, progress port.Progress) {
+	r.failAfter(func(ctx context.Context, progress *engine.Journal) {
 		saved, err := progress.Saved(ctx)
 		assert.NoError(r, err)
 		state = string(saved)
@@ -40,14 +40,14 @@ func TestSavedStateSurvivesRenewalsAndTakeovers(t *testing.T) {
 	scenario(t, func(r *rig) {
 		assert.Empty(r, r.savedState())
 		state := noise(100 << 10)
-		r.failAfter(func(ctx context.Context, progress port.Progress) {
+		r.failAfter(func(ctx context.Context, progress *engine.Journal) {
 			assert.NoError(r, progress.Save(ctx, []byte(state), entry))
 			time.Sleep(time.Minute)
 		})
 		assert.Equal(r, state, r.savedState())
 		assert.Equal(r, entry, r.store.committed)
 
-		r.failAfter(func(ctx context.Context, progress port.Progress) {
+		r.failAfter(func(ctx context.Context, progress *engine.Journal) {
 			assert.NoError(r, progress.SaveOnFailure([]byte("answer")))
 			assert.ErrorContains(r, progress.Save(ctx, []byte(noise(1<<20)), nil), "do not fit")
 		})
@@ -63,7 +63,7 @@ func TestAnUnansweredSaveThatLandedSucceeds(t *testing.T) {
 			}
 			return errDown
 		})
-		r.failAfter(func(ctx context.Context, progress port.Progress) {
+		r.failAfter(func(ctx context.Context, progress *engine.Journal) {
 			assert.NoError(r, progress.Save(ctx, []byte("request"), entry))
 		})
 		assert.Equal(r, "request", r.savedState())
@@ -72,9 +72,9 @@ func TestAnUnansweredSaveThatLandedSucceeds(t *testing.T) {
 }
 
 func TestAFailedConditionProvesNothingWithoutTheFence(t *testing.T) {
-	for name, commit := range map[string]func(context.Context, port.Progress) error{
-		"Save":   func(ctx context.Context, p port.Progress) error { return p.Save(ctx, []byte("request"), entry) },
-		"Attach": func(_ context.Context, p port.Progress) error { return p.Attach(entry, false) },
+	for name, commit := range map[string]func(context.Context, *engine.Journal) error{
+		"Save":   func(ctx context.Context, p *engine.Journal) error { return p.Save(ctx, []byte("request"), entry) },
+		"Attach": func(ctx context.Context, _ *engine.Journal) error { return idempotency.Attach(ctx, entry...) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(r *rig) {
@@ -91,7 +91,7 @@ func TestAFailedConditionProvesNothingWithoutTheFence(t *testing.T) {
 					return errDown
 				})
 				err := r.callErr(wrap(r, func(ctx context.Context, _ order) (string, error) {
-					progress, _ := port.ProgressFrom(ctx)
+					progress := engine.AttemptFrom(ctx).Journal
 					return "booked", commit(ctx, progress)
 				}))
 				require.NoError(r, delayed())
@@ -107,7 +107,7 @@ func TestAFailedConditionProvesNothingWithoutTheFence(t *testing.T) {
 
 func TestASaveOfUnknownFateCannotBeRepeatedByItsAttempt(t *testing.T) {
 	scenario(t, func(r *rig) {
-		r.failAfter(func(ctx context.Context, progress port.Progress) {
+		r.failAfter(func(ctx context.Context, progress *engine.Journal) {
 			r.store.intercept(func(w write) error {
 				if hasAttached(w) {
 					_ = w.apply()

@@ -41,7 +41,7 @@ func newGivenOutcome(inv *invocation) *givenOutcome {
 	return g
 }
 
-func (g *givenOutcome) read() (outcome result.Outcome, err error) {
+func (g *givenOutcome) read() (outcome result.Content, err error) {
 	if err := cmp.Or(
 		g.exclude("error", "result", "no-result", "status"),
 		g.exclude("no-result", "result", "status"),

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -166,7 +166,7 @@ func show(ctx context.Context, store persistence.Store, t target, label *string)
 	}
 	r := describe(t, record)
 	if record != nil && label != nil {
-		r.DownstreamKey = keys.Downstream(record.Key, record.Nonce, *label)
+		r.DownstreamKey = engine.DownstreamKey(record.Key, record.Nonce, *label)
 	}
 	if r.State.exists() {
 		r.outcomeReport, err = readOutcome(ctx, store, record)

@@ -210,6 +210,11 @@ func (h *history) errorsAreTrue() error {
 			if !errors.Is(c.err, c.run.err) {
 				return fmt.Errorf("%v got \"%w\" in place of its function's error", c, c.err)
 			}
+			if c.run.ending == interrupted && slices.ContainsFunc(h.writes, func(w *write) bool {
+				return w.Owner == c.run.under.Owner && w.Released
+			}) {
+				return fmt.Errorf("%v was released, though its work may be under way", c.run)
+			}
 			if c.run.ending == failed && !c.by.troubled && h.stoodDuring(c, func(w *write) bool {
 				return w.Owner == c.run.under.Owner && w.replaced.After(c.ended) && !w.Released
 			}) {

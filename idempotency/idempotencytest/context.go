@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambdacontext"
+
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 )
 
 // LambdaContext returns a context like that of an invocation: it has a deadline
@@ -23,4 +25,11 @@ func LambdaContext(parent context.Context, timeout time.Duration) (context.Conte
 	}
 	invocation.AwsRequestID = rand.Text()
 	return context.WithTimeout(lambdacontext.NewContext(parent, &invocation), timeout)
+}
+
+// WithAttempt returns a context for calling a function directly, without its
+// wrapper, as the given attempt of the key. It is Uncertain from number 2 on.
+// The call is unprotected: nothing is stored.
+func WithAttempt(parent context.Context, key string, number int) context.Context {
+	return engine.WithAttempt(parent, &engine.Attempt{Key: key, Number: number})
 }

@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/lambdaonce/lambdaonce/internal/port"
-	"github.com/lambdaonce/lambdaonce/persistence"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 )
 
 const oneToAKey = "a record holds the state of one remote call, so give each its own idempotency.Wrap and key"
@@ -16,22 +15,19 @@ var (
 	errSecondRun = errors.New("phases: this call has already run a function of phases; " + oneToAKey)
 )
 
-// enter takes the attempt's progress for one run, and returns the context for
-// the steps, through which they cannot reach it.
-func enter(ctx context.Context) (context.Context, port.Progress, error) {
-	progress, protected := port.ProgressFrom(ctx)
-	if !protected {
+var errAttach = errors.New("phases: a step cannot use idempotency.Attach; Prepare and Finish add writes to their Tx")
+
+// enter takes the attempt's journal for one run, and returns the context for
+// the steps, through which they cannot attach writes.
+func enter(ctx context.Context) (context.Context, *engine.Attempt, error) {
+	attempt := engine.AttemptFrom(ctx)
+	if attempt == nil || attempt.Journal == nil {
 		return nil, nil, errUnprotected
 	}
-	if !progress.Reserve() {
+	if !attempt.Journal.Reserve() {
 		return nil, nil, errSecondRun
 	}
-	return context.WithValue(ctx, port.ProgressKey{}, sealed{progress}), progress, nil
-}
-
-// sealed is the progress that a step sees.
-type sealed struct{ port.Progress }
-
-func (sealed) Attach([]persistence.Write, bool) error {
-	return errors.New("phases: a step cannot use idempotency.Attach; Prepare and Finish add writes to their Tx")
+	sealed := *attempt
+	sealed.Pending = engine.NoWrites(errAttach)
+	return engine.WithAttempt(ctx, &sealed), attempt, nil
 }

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/lambdaonce/lambdaonce/internal/port"
+	"github.com/lambdaonce/lambdaonce/internal/failure"
 )
 
 // Retryable reports whether an error from a function of phases leaves work for a
@@ -12,7 +12,10 @@ import (
 // Once the request is saved, the call fails with it whatever that code returns.
 func Retryable(err error) bool { return err != nil && !isFinal(err) }
 
-func isFinal(err error) bool { return port.StoredFailure(err) != nil }
+func isFinal(err error) bool {
+	_, final := failure.Of(err)
+	return final
+}
 
 // neverFinal keeps an error from ending the key, which would leave a call that
 // may have had its effect unrecorded for good.

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
-	"github.com/lambdaonce/lambdaonce/internal/port"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -44,9 +44,9 @@ func (s state) marshal() ([]byte, error) {
 // journal keeps one attempt's state in its record.
 type journal struct {
 	Config
-	progress port.Progress
-	key      string
-	state    state
+	attempt *engine.Attempt
+	key     string
+	state   state
 	// unfinished says that a request may be saved, and Finish has not succeeded.
 	unfinished bool
 }
@@ -54,7 +54,7 @@ type journal struct {
 // load reads what an earlier attempt saved. State that it cannot read is an
 // error, never a fresh start: the call may have been made.
 func (j *journal) load(ctx context.Context) (found bool, err error) {
-	data, err := j.progress.Saved(ctx)
+	data, err := j.attempt.Journal.Saved(ctx)
 	if err != nil || len(data) == 0 {
 		return false, err
 	}
@@ -80,7 +80,7 @@ func (j *journal) saveRequest(ctx context.Context, request []byte, writes []pers
 	if err != nil {
 		return err
 	}
-	err = j.progress.Save(ctx, data, writes)
+	err = j.attempt.Journal.Save(ctx, data, writes)
 	j.unfinished = err == nil || errors.Is(err, idempotency.ErrStore)
 	return err
 }
@@ -92,7 +92,7 @@ func (j *journal) saveReply(ctx context.Context, reply savedReply) error {
 	if err != nil {
 		return err
 	}
-	return j.progress.SaveOnFailure(data)
+	return j.attempt.Journal.SaveOnFailure(data)
 }
 
 const codecRule = "a codec cannot end a key"

@@ -10,13 +10,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/port"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 )
 
 // withProgress runs an attempt that works on the saved state and then fails.
-func (s *shop) withProgress(use func(context.Context, port.Progress) error) {
+func (s *shop) withProgress(use func(context.Context, *engine.Journal) error) {
 	_, err := s.wrap(func(ctx context.Context, _ string) (string, error) {
-		progress, _ := port.ProgressFrom(ctx)
+		progress := engine.AttemptFrom(ctx).Journal
 		require.NoError(s.t, use(ctx, progress))
 		return "", errDown
 	}).Call(s.t.Context(), "order")
@@ -25,12 +25,12 @@ func (s *shop) withProgress(use func(context.Context, port.Progress) error) {
 
 func (s *shop) savedState() string {
 	var state []byte
-	s.withProgress(func(ctx context.Context, p port.Progress) (err error) { state, err = p.Saved(ctx); return err })
+	s.withProgress(func(ctx context.Context, p *engine.Journal) (err error) { state, err = p.Saved(ctx); return err })
 	return string(state)
 }
 
 func (s *shop) plantState(state string) {
-	s.withProgress(func(ctx context.Context, p port.Progress) error { return p.Save(ctx, []byte(state), nil) })
+	s.withProgress(func(ctx context.Context, p *engine.Journal) error { return p.Save(ctx, []byte(state), nil) })
 }
 
 // A change here strands every payment that is under way during an upgrade.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/failure"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
-	"github.com/lambdaonce/lambdaonce/internal/port"
 )
 
 var errPanicked = errors.New("a step panicked")
@@ -21,14 +21,14 @@ type reply[Answer any] struct {
 }
 
 func (f *function[In, Request, Answer, Out, W]) run(ctx context.Context, in In) (out Out, err error) {
-	ctx, progress, err := enter(ctx)
+	ctx, attempt, err := enter(ctx)
 	if err != nil {
 		return out, err
 	}
-	journal := &journal{Config: f.Config, progress: progress, key: idempotency.AttemptFrom(ctx).Key}
+	journal := &journal{Config: f.Config, attempt: attempt, key: idempotency.AttemptFrom(ctx).Key}
 	defer func() {
 		if journal.unfinished { // An outcome would end the key, with the call unrecorded.
-			progress.Withhold(fmt.Errorf("phases: no outcome was stored, so that a retry can finish %q: %w", f.Name, cmp.Or(err, errPanicked)))
+			attempt.Journal.Withhold(fmt.Errorf("phases: no outcome was stored, so that a retry can finish %q: %w", f.Name, cmp.Or(err, errPanicked)))
 		}
 	}()
 	resumed, err := journal.load(ctx)
@@ -104,7 +104,10 @@ func (f *function[In, Request, Answer, Out, W]) runCall(ctx context.Context, jou
 
 // keep saves how the call ended, and returns it as a retry would read it.
 func keep[Answer any](ctx context.Context, journal *journal, answer Answer, refusal error) reply[Answer] {
-	ended := reply[Answer]{answer, port.StoredFailure(idempotency.Final(refusal))}
+	ended := reply[Answer]{answer: answer}
+	if refused, ok := failure.Of(idempotency.Final(refusal)); ok {
+		ended.failure = new(failure.Store(refused))
+	}
 	// An answer that cannot be saved must not hold up Finish: the call has had its
 	// effect, and a retry would get the answer from Reconcile.
 	if encoded, answer, err := roundTrip(answer); err == nil {
@@ -119,21 +122,21 @@ func (f *function[In, Request, Answer, Out, W]) runFinish(ctx context.Context, j
 	if err != nil {
 		return none, err
 	}
-	var failure error
+	var refusal error
 	if ended.failure != nil {
-		failure = port.ReplayedFailure(*ended.failure)
+		refusal = failure.Restore(*ended.failure)
 	}
 	tx := new(Tx[W])
-	out, err := f.finish(ctx, tx, request, ended.answer, failure)
+	out, err := f.finish(ctx, tx, request, ended.answer, refusal)
 	writes := tx.close()
 
-	passedOn := failure != nil && errors.Is(err, failure)
+	passedOn := refusal != nil && errors.Is(err, refusal)
 	if err != nil && !passedOn {
 		return none, neverFinal(err, "Finish may pass on only the failure that it was given")
 	}
 	// The writes record what the remote side did, so they stand even if the code
 	// around this function goes on to fail for good.
-	if err := journal.progress.Attach(writes, true); err != nil {
+	if err := journal.attempt.Pending.Attach(writes, true); err != nil {
 		return none, err
 	}
 	journal.unfinished = false

@@ -6,21 +6,46 @@ import (
 	"context"
 	"time"
 
-	"github.com/aws/aws-lambda-go/lambdacontext"
-
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/internal/typed"
 )
 
 // Entry is a wrapped function as an adapter sees it.
-type Entry[In, Out any] interface {
-	// Identify applies the configured key and fingerprint to an event. It calls
-	// input only if the key comes from a Go function.
-	Identify(ctx context.Context, event canon.Node, input func() (In, error)) Call[In]
+type Entry[In, Out any] = *entry[In, Out]
 
-	// Enter makes one idempotent call. Its results are those of Func.Call, and
-	// whether the outcome, a Final error included, was another attempt's.
-	Enter(ctx context.Context, call Call[In]) (out Out, replayed bool, err error)
+type entry[In, Out any] struct {
+	function *typed.Function[In, Out]
+	fn       func(context.Context, In) (Out, error)
+}
+
+// Identify applies the configured key and fingerprint to an event.
+func (e *entry[In, Out]) Identify(ctx context.Context, event canon.Node, input func() (In, error)) Call[In] {
+	request := e.function.Identify(ctx, event, input)
+	return Call[In]{Identity: keys.Identity{Key: request.Key, Fingerprint: request.Fingerprint}, Refusal: request.Refusal, Input: input}
+}
+
+// Enter makes one idempotent call.
+func (e *entry[In, Out]) Enter(ctx context.Context, c Call[In]) (out Out, replayed bool, err error) {
+	call := e.function.Runner.Begin(ctx, typed.Request{
+		Request: engine.Request{Key: c.Key, Fingerprint: c.Fingerprint, TTL: c.TTL, Recurring: c.Recurring}, Refusal: c.Refusal,
+	})
+	defer func() { call.End(ctx, err) }()
+	if err = call.Acquire(ctx); err == nil && c.Gate != nil {
+		err = c.Gate()
+	}
+	if err != nil {
+		return out, false, err
+	}
+	answer, err := e.function.Answer(ctx, call, c.Input, func(ctx context.Context, in In) (Out, error) {
+		out, err := e.fn(ctx, in)
+		if c.Returned != nil {
+			c.Returned(err)
+		}
+		return out, err
+	})
+	return answer.Out, answer.Replayed, err
 }
 
 // Call is one request to run the function.
@@ -54,7 +79,9 @@ func Refused[In any](err error) Call[In] {
 type Door[In, Out any] struct{ entry Entry[In, Out] }
 
 // NewDoor returns a door to the entry.
-func NewDoor[In, Out any](entry Entry[In, Out]) Door[In, Out] { return Door[In, Out]{entry} }
+func NewDoor[In, Out any](function *typed.Function[In, Out], fn func(context.Context, In) (Out, error)) Door[In, Out] {
+	return Door[In, Out]{&entry[In, Out]{function, fn}}
+}
 
 func (d Door[In, Out]) open() Entry[In, Out] { return d.entry } //nolint:unused // Of calls it through an interface.
 
@@ -63,16 +90,14 @@ func Of[In, Out any](wrapped interface{ open() Entry[In, Out] }) Entry[In, Out] 
 	return wrapped.open()
 }
 
-// Tenant returns Lambda's tenant ID, which scopes every key, or "".
-func Tenant(ctx context.Context) string {
-	if invocation, ok := lambdacontext.FromContext(ctx); ok {
-		return invocation.TenantID
-	}
-	return ""
-}
+// Tenant is keys.Tenant.
+func Tenant(ctx context.Context) string { return keys.Tenant(ctx) }
 
-// WorkDeadline keeps a tenth of the time left, from 50 ms to 2 s, for storing
-// outcomes and answering Lambda.
-func WorkDeadline(deadline time.Time) time.Time {
-	return deadline.Add(-min(max(time.Until(deadline)/10, 50*time.Millisecond), 2*time.Second))
+// WorkDeadline is engine.WorkDeadline.
+func WorkDeadline(deadline time.Time) time.Time { return engine.WorkDeadline(deadline) }
+
+// ProgressFrom returns the pending writes of a protected call.
+func ProgressFrom(ctx context.Context) (*engine.Pending, bool) {
+	attempt := engine.AttemptFrom(ctx)
+	return attempt.Pending, attempt.Pending != nil
 }

@@ -38,8 +38,8 @@ const (
 	partsStep = "parts"
 )
 
-// Outcome is what a record holds, whole and uncompressed.
-type Outcome struct {
+// Content is what a record holds, whole and uncompressed.
+type Content struct {
 	Kind Kind
 	Data []byte
 }
@@ -63,11 +63,11 @@ type Getter func(ctx context.Context, key string) (*persistence.Record, error)
 // Pack sets the record's Encoding and Data. It returns the sibling records, if
 // any, that must be stored first; they take its key, owner, revision and expiry.
 // In a Powertools format, a result that fits stays as Powertools can read it.
-func Pack(record *persistence.Record, outcome Outcome, format persistence.Format) ([]persistence.Record, error) {
-	if len(outcome.Data) > MaxSize {
-		return nil, fmt.Errorf("its %d bytes are over the limit of %d", len(outcome.Data), MaxSize)
+func Pack(record *persistence.Record, content Content, format persistence.Format) ([]persistence.Record, error) {
+	if len(content.Data) > MaxSize {
+		return nil, fmt.Errorf("its %d bytes are over the limit of %d", len(content.Data), MaxSize)
 	}
-	record.Encoding, record.Data = string(outcome.Kind), outcome.Data
+	record.Encoding, record.Data = string(content.Kind), content.Data
 	if format == persistence.Native || len(record.Data) > persistence.MaxData {
 		compressIfCheaper(record)
 	}
@@ -80,30 +80,30 @@ func Pack(record *persistence.Record, outcome Outcome, format persistence.Format
 // Unpack returns what Pack was given. Its errors match ErrResultLost when data
 // is gone or damaged, but only if the call succeeded: callers take that error
 // for work done. All others match ErrStore.
-func Unpack(ctx context.Context, record *persistence.Record, get Getter) (Outcome, error) {
+func Unpack(ctx context.Context, record *persistence.Record, get Getter) (Content, error) {
 	encoding, inParts := cutStep(record.Encoding, partsStep)
 	encoding, compressed := cutStep(encoding, gzipStep)
-	outcome := Outcome{Kind: Kind(encoding), Data: record.Data}
-	if !slices.Contains([]Kind{Value, Failed, Lost, State}, outcome.Kind) {
-		return Outcome{}, fault.Store("%s has the unknown encoding %.40q; a later release may have written it", record.Key, record.Encoding)
+	content := Content{Kind: Kind(encoding), Data: record.Data}
+	if !slices.Contains([]Kind{Value, Failed, Lost, State}, content.Kind) {
+		return Content{}, fault.Store("%s has the unknown encoding %.40q; a later release may have written it", record.Key, record.Encoding)
 	}
 	var err error
 	if inParts {
-		outcome.Data, err = join(ctx, record, get)
+		content.Data, err = join(ctx, record, get)
 	}
 	if compressed && err == nil {
-		if outcome.Data, err = gunzip.Bytes(outcome.Data, MaxSize); err != nil {
+		if content.Data, err = gunzip.Bytes(content.Data, MaxSize); err != nil {
 			err = fault.ResultLost("the data of %s is damaged: %w", record.Key, err)
 		}
 	}
 	switch {
 	case err == nil:
-		return outcome, nil
-	case outcome.Kind == Failed, outcome.Kind == State:
+		return content, nil
+	case content.Kind == Failed, content.Kind == State:
 		// The cause is not wrapped, as ErrResultLost must not match.
-		return Outcome{}, fault.Store("the stored %s cannot be read: %v", outcome.Kind, err)
+		return Content{}, fault.Store("the stored %s cannot be read: %v", content.Kind, err)
 	}
-	return Outcome{}, err
+	return Content{}, err
 }
 
 // Expiry is the Record.Expires for a record that must last ttl from the given time.

@@ -46,16 +46,16 @@ func TestStoredOutcomesOpen(t *testing.T) {
 
 	for encoding, test := range map[string]struct {
 		data []byte
-		want result.Outcome
+		want result.Content
 	}{
-		"":                   {paid, result.Outcome{Kind: result.Value, Data: paid}},
-		"gzip":               {gzipped, result.Outcome{Kind: result.Value, Data: paid}},
-		"parts":              {manifest, result.Outcome{Kind: result.Value, Data: gzipped}},
-		"gzip+parts":         {manifest, result.Outcome{Kind: result.Value, Data: paid}},
-		"failure":            {paid, result.Outcome{Kind: result.Failed, Data: paid}},
-		"failure+gzip+parts": {manifest, result.Outcome{Kind: result.Failed, Data: paid}},
-		"state+gzip":         {gzipped, result.Outcome{Kind: result.State, Data: paid}},
-		"lost":               {nil, result.Outcome{Kind: result.Lost}},
+		"":                   {paid, result.Content{Kind: result.Value, Data: paid}},
+		"gzip":               {gzipped, result.Content{Kind: result.Value, Data: paid}},
+		"parts":              {manifest, result.Content{Kind: result.Value, Data: gzipped}},
+		"gzip+parts":         {manifest, result.Content{Kind: result.Value, Data: paid}},
+		"failure":            {paid, result.Content{Kind: result.Failed, Data: paid}},
+		"failure+gzip+parts": {manifest, result.Content{Kind: result.Failed, Data: paid}},
+		"state+gzip":         {gzipped, result.Content{Kind: result.State, Data: paid}},
+		"lost":               {nil, result.Content{Kind: result.Lost}},
 	} {
 		got, err := result.Unpack(t.Context(), &persistence.Record{Key: "k", Owner: "own", Encoding: encoding, Data: test.data}, parts)
 		require.NoError(t, err, encoding)
@@ -78,7 +78,7 @@ func TestPackChoosesTheCheapestFormAndRoundTrips(t *testing.T) {
 		"Powertools cannot":      {data: bytes.Repeat([]byte("a"), 500_000), format: persistence.PowertoolsPython, encoding: "gzip"},
 	} {
 		record := persistence.Record{Key: "k", Owner: "own", Expires: time.Unix(9, 0)}
-		parts, err := result.Pack(&record, result.Outcome{Data: test.data}, test.format)
+		parts, err := result.Pack(&record, result.Content{Data: test.data}, test.format)
 		require.NoError(t, err, name)
 		assert.Equal(t, test.encoding, record.Encoding, name)
 		assert.Len(t, parts, test.parts, name)
@@ -93,7 +93,7 @@ func TestPackChoosesTheCheapestFormAndRoundTrips(t *testing.T) {
 
 func TestAChangedPartIsNoticed(t *testing.T) {
 	record := persistence.Record{Key: "k"}
-	parts, err := result.Pack(&record, result.Outcome{Data: random(500_000)}, persistence.Native)
+	parts, err := result.Pack(&record, result.Content{Data: random(500_000)}, persistence.Native)
 	require.NoError(t, err)
 	parts[1].Data[7]++
 	_, err = result.Unpack(t.Context(), &record, from(parts...))

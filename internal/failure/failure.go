@@ -1,4 +1,5 @@
-package idempotency
+// Package failure is a Final error: its mark, and its stored form.
+package failure
 
 import (
 	"errors"
@@ -9,27 +10,20 @@ import (
 	"github.com/aws/aws-lambda-go/lambda/messages"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
-	"github.com/lambdaonce/lambdaonce/internal/port"
 )
 
 // maxWrapped bounds how many inner errors are stored with a failure.
 const maxWrapped = 16
 
-// Final marks an error as the call's outcome, such as a declined card: it is
-// stored and replayed like a result, and the function does not run again. Its
-// text is stored as it is, past any codec. Final(nil) is nil.
-func Final(err error) error {
+// Mark makes an error the outcome of its call.
+func Mark(err error) error {
 	if _, marked := err.(finalMark); err == nil || marked { //nolint:errorlint // only the outermost matters
 		return err
 	}
 	return finalMark{err}
 }
 
-// FinalError is what Call returns for a [Final] error, first and on every
-// replay. errors.Is matches the original and the errors inside it by type name
-// and text, so sentinels keep working; errors.As finds them on the first call
-// only. Returning a FinalError from another wrapped function does not make that
-// function's outcome final.
+// FinalError is a failure as its callers get it.
 type FinalError struct {
 	// Type is the original's Go type name, which is Lambda's errorType.
 	Type string
@@ -65,8 +59,8 @@ type finalMark struct{ error }
 func (m finalMark) Unwrap() error   { return m.error }
 func (finalMark) settlesCall() bool { return true }
 
-// asFinal returns the failure that a function's error asks to have stored.
-func asFinal(err error) (*FinalError, bool) {
+// Of returns the failure that a function's error asks to have stored.
+func Of(err error) (*FinalError, bool) {
 	if found, ok := errors.AsType[finality](err); !ok || !found.settlesCall() {
 		return nil, false
 	}
@@ -77,26 +71,18 @@ func asFinal(err error) (*FinalError, bool) {
 	return &FinalError{Type: cause.Type, Message: cause.Message, wraps: appendWrapped(nil, err), original: err}, true
 }
 
-func init() {
-	port.ReplayedFailure = func(failure result.Failure) error { return replayedFailure(failure) }
-	port.StoredFailure = func(err error) *result.Failure {
-		if failure, ok := asFinal(err); ok {
-			return new(failure.stored())
-		}
-		return nil
-	}
-}
-
-func replayedFailure(failure result.Failure) *FinalError {
+// Restore returns the error that a replay gets.
+func Restore(failure result.Failure) *FinalError {
 	return &FinalError{Type: failure.Type, Message: failure.Message, wraps: failure.Wraps}
 }
 
-func (e *FinalError) stored() result.Failure {
+// Store returns the stored form.
+func Store(e *FinalError) result.Failure {
 	return result.Failure{Cause: result.Cause{Type: e.Type, Message: e.Message}, Wraps: e.wraps}
 }
 
-// forLambda returns an error that Lambda reports under the original's type name.
-func (e *FinalError) forLambda() error {
+// ForLambda returns an error that Lambda reports under the original's type name.
+func ForLambda(e *FinalError) error {
 	if _, nested := errors.AsType[finality](e.original); e.original != nil && !nested {
 		return e.original
 	}

@@ -1,4 +1,4 @@
-package idempotency
+package oncetype
 
 import (
 	"context"
@@ -36,12 +36,3 @@ type Replay[In any] struct {
 	// Expires is when the result stops being replayed.
 	Expires time.Time
 }
-
-// NoResult is the result of a function that returns only an error. Its JSON is null.
-type NoResult struct{}
-
-// MarshalJSON returns null.
-func (NoResult) MarshalJSON() ([]byte, error) { return []byte("null"), nil }
-
-// UnmarshalJSON accepts any stored result.
-func (*NoResult) UnmarshalJSON([]byte) error { return nil }

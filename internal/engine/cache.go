@@ -1,4 +1,4 @@
-package idempotency
+package engine
 
 import (
 	"bytes"
@@ -24,11 +24,13 @@ type cache struct {
 }
 
 type cacheEntry struct {
-	settled
-	key string
+	key    string
+	stored Stored
 }
 
-func (e *cacheEntry) size() int { return entryOverhead + len(e.key) + len(e.fingerprint) + len(e.Data) }
+func (e *cacheEntry) size() int {
+	return entryOverhead + len(e.key) + len(e.stored.fingerprint) + len(e.stored.Data)
+}
 
 func newCache(capacity int) *cache {
 	if capacity == 0 {
@@ -37,7 +39,7 @@ func newCache(capacity int) *cache {
 	return &cache{capacity: capacity, entries: map[string]*list.Element{}}
 }
 
-func (c *cache) get(key string, now time.Time) *settled {
+func (c *cache) get(key string, now time.Time) *Stored {
 	if c == nil {
 		return nil
 	}
@@ -47,8 +49,8 @@ func (c *cache) get(key string, now time.Time) *settled {
 	if !ok {
 		return nil
 	}
-	found := element.Value.(*cacheEntry).settled
-	if !now.Before(found.expires) {
+	found := element.Value.(*cacheEntry).stored
+	if !now.Before(found.Expires) {
 		c.remove(element)
 		return nil
 	}
@@ -57,16 +59,16 @@ func (c *cache) get(key string, now time.Time) *settled {
 	return &found
 }
 
-func (c *cache) add(key string, outcome settled) {
+func (c *cache) add(key string, stored Stored) {
 	// An operator may yet replace a lost result.
-	if c == nil || outcome.Kind == result.Lost {
+	if c == nil || stored.Kind == result.Lost {
 		return
 	}
-	entry := &cacheEntry{settled: outcome, key: key}
+	entry := &cacheEntry{stored: stored, key: key}
 	if entry.size() > c.capacity {
 		return
 	}
-	entry.Data = bytes.Clone(entry.Data)
+	entry.stored.Data = bytes.Clone(stored.Data)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -1,0 +1,98 @@
+// Package engine is the protocol, on bytes: claim, lease, journal and outcome.
+//
+//	call := eng.Begin(ctx, request)
+//	defer func() { call.End(ctx, err, false) }()
+//	held, stored, err := call.Acquire(ctx) // the key is ours, or it has an outcome
+//	stored, err = held.Run(ctx, task)      // or held.GiveBack(ctx)
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+const (
+	defaultTTL = 24 * time.Hour
+	// A crash is recovered before Lambda's first asynchronous retry, at 60 s.
+	defaultLease        = 45 * time.Second
+	defaultStoreTimeout = 3 * time.Second
+)
+
+// Config is the protocol's share of idempotency.Config, which explains each field.
+type Config struct {
+	Name                           string
+	Store                          persistence.Store
+	Format                         persistence.Format
+	TTL, Lease, Wait, StoreTimeout time.Duration
+	HoldAbandoned                  bool
+	CacheBytes                     int
+	Observer                       func(context.Context, oncetype.Event)
+	Logger                         *slog.Logger
+}
+
+// Engine is what all calls of one function share.
+type Engine struct {
+	config Config
+	cache  *cache // nil when off
+}
+
+// New checks the Config and fills in its defaults. It sends no request.
+func New(config Config) (*Engine, error) {
+	for _, duration := range []struct {
+		field string
+		value time.Duration
+	}{{"TTL", config.TTL}, {"Lease", config.Lease}, {"Wait", config.Wait}, {"StoreTimeout", config.StoreTimeout}} {
+		if duration.value != 0 && duration.value < time.Millisecond {
+			return nil, fmt.Errorf("%s: %v is under 1ms; give a time.Duration, such as 30*time.Second",
+				"Config."+duration.field, duration.value)
+		}
+	}
+	if config.CacheBytes < 0 {
+		return nil, fmt.Errorf("Config.CacheBytes: %d is negative", config.CacheBytes)
+	}
+	config.TTL = cmp.Or(config.TTL, defaultTTL)
+	config.Lease = cmp.Or(config.Lease, defaultLease)
+	config.StoreTimeout = cmp.Or(config.StoreTimeout, defaultStoreTimeout)
+
+	var err error
+	if config.Store, err = config.formattedStore(); err != nil {
+		return nil, err
+	}
+	return &Engine{config: config, cache: newCache(config.CacheBytes)}, nil
+}
+
+// Config returns the settings in force.
+func (e *Engine) Config() Config { return e.config }
+
+func (c *Config) logger() *slog.Logger { return cmp.Or(c.Logger, slog.Default()) }
+
+func (c *Config) formattedStore() (persistence.Store, error) {
+	if store := reflect.ValueOf(c.Store); !store.IsValid() || store.Kind() == reflect.Pointer && store.IsNil() {
+		return nil, errors.New("Config.Store: required")
+	}
+	if store, ok := c.Store.(persistence.Validator); ok {
+		if err := store.Validate(); err != nil {
+			return nil, fmt.Errorf("Config.Store: %w", err)
+		}
+	}
+	if c.Format == persistence.Native {
+		return c.Store, nil
+	}
+	formatter, ok := c.Store.(persistence.Formatter)
+	if !ok {
+		return nil, fmt.Errorf("Config.Format: %T cannot keep Powertools items; dynamostore can", c.Store)
+	}
+	store, err := formatter.WithFormat(c.Format)
+	if err != nil {
+		return nil, fmt.Errorf("Config.Format: %w", err)
+	}
+	return store, nil
+}

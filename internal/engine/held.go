@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+var errUnsettled = errors.New("the store keeps refusing a write on the revision that it reports")
+
+// Held is an attempt's claim on its key, and the only way to change the record.
+type Held struct {
+	call *Call
+	// prior is the record that the claim replaced, if any.
+	prior *persistence.Record
+	// term is the lease that the store has confirmed.
+	term atomic.Pointer[term]
+
+	// turn is a lock on record, held across a write. It is a channel so that a
+	// waiter can give up.
+	turn chan struct{}
+	// record is the latest of our own that is known to have been stored.
+	record persistence.Record
+}
+
+// change turns a copy of the held record into the next one. It may be applied
+// again, to a later record of the same attempt.
+type change func(*persistence.Record)
+
+func newHeld(c *Call, record persistence.Record, prior *persistence.Record, term term) *Held {
+	h := &Held{call: c, record: record, prior: prior, turn: make(chan struct{}, 1)}
+	h.term.Store(&term)
+	return h
+}
+
+// GiveBack tries once to undo a claim whose function never started, so that the
+// next attempt is neither delayed nor told of effects that cannot exist.
+func (h *Held) GiveBack(ctx context.Context) {
+	c := h.call
+	c.held = nil
+	ctx, cancel := c.timing.outcomeContext(ctx)
+	defer cancel()
+	unclaimed := persistence.Record{Key: c.key, Status: persistence.InProgress, Nonce: h.record.Nonce}
+	if h.prior == nil {
+		c.release(&unclaimed)
+	} else {
+		unclaimed = *h.prior
+	}
+	unclaimed.Owner = h.record.Owner
+	undo := func() error { return h.swap(ctx, newID(), nil, func(r *persistence.Record) { *r = unclaimed }) }
+
+	err := undo()
+	if stored, refused := refusal(err); refused && (persistence.Condition{Seen: h.prior, Now: time.Now()}).Holds(stored) {
+		// The claim may still be on its way. Take the place that it needs.
+		unclaimed.Revision = newID()
+		err = c.put(ctx, unclaimed, h.prior, nil)
+		if stored, _ := refusal(err); isSameWrite(stored, h.record) {
+			err = undo()
+		}
+	}
+	if err != nil && !isRefusal(err) {
+		c.noteFault("giving back an unused claim", err)
+	}
+}
+
+// swap makes one write under the given revision. A refusal that it returns means
+// that the record is completed, or no longer ours.
+//
+// Every try is conditional on a revision, and a revision never comes back, so of
+// all the requests that carry one revision at most one is applied.
+func (h *Held) swap(ctx context.Context, revision string, writes []persistence.Write, apply change) error {
+	for range maxRounds {
+		seen, next := h.record, h.record
+		apply(&next)
+		next.Revision = revision
+		err := h.call.put(ctx, next, &seen, writes)
+		stored, refused := refusal(err)
+		switch {
+		case err == nil, refused && isSameWrite(stored, next):
+			h.record = next
+			return nil
+		case !refused, stored == nil, stored.Owner != next.Owner, stored.Status != persistence.InProgress, stored.Released:
+			return err
+		}
+		// An earlier write of ours landed without an answer.
+		h.record = *stored
+	}
+	return errUnsettled
+}
+
+// insist is swap, retried.
+func (h *Held) insist(ctx context.Context, revision string, writes []persistence.Write, apply change) error {
+	return h.call.retry(ctx, func() error { return h.swap(ctx, revision, writes, apply) })
+}
+
+// inTurn runs do while nothing else uses the record.
+func (h *Held) inTurn(ctx context.Context, do func() error) error {
+	select {
+	case h.turn <- struct{}{}:
+		defer func() { <-h.turn }()
+		return do()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// setLease gives an in-progress record its lease end, and the expiry that follows.
+func (c *Call) setLease(record *persistence.Record, end time.Time) {
+	record.LeaseEnd = end.Truncate(time.Millisecond)
+	record.Expires = result.Expiry(end, c.request.TTL)
+	// Neither saved work nor a held key may vanish before someone has seen to it.
+	if record.Encoding != "" || c.config.HoldAbandoned && !record.Released {
+		record.Expires = time.Time{}
+	}
+}
+
+// release ends the lease of an attempt that failed in an orderly way. The record
+// stays, so that the next attempt knows it is not the first.
+func (c *Call) release(record *persistence.Record) {
+	record.Released = true
+	c.abandon(record)
+}
+
+// abandon ends the lease of an attempt whose work may still be under way.
+func (c *Call) abandon(record *persistence.Record) { c.setLease(record, time.Now()) }
+
+// newID returns 80 random bits: an ID need only differ from the others of its key.
+func newID() string { return rand.Text()[:16] }

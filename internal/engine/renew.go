@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// maxRenewalPause is the longest wait after a failed renewal.
+const maxRenewalPause = 500 * time.Millisecond
+
+// keepLease renews the lease until stop is called or the request's Timeout has
+// passed, and calls interrupt when it is about to end or is lost. A call that is
+// over before the first renewal costs only a timer. stop returns once no renewal
+// is running, and may be repeated.
+func (h *Held) keepLease(ctx context.Context, interrupt context.CancelCauseFunc) (stop func()) {
+	ctx, cancel := h.call.limit(context.WithoutCancel(ctx))
+	done := make(chan struct{})
+	start := time.AfterFunc(min(time.Until(h.term.Load().renewAt), h.safeFor()), func() {
+		defer close(done)
+		h.renewUntilDone(ctx, interrupt)
+	})
+	return func() {
+		cancel()
+		if start.Stop() {
+			close(done)
+		}
+		<-done
+	}
+}
+
+// limit applies the request's Timeout, if it has one.
+func (c *Call) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	if c.request.Timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, c.request.Timeout)
+}
+
+// safeFor is how long the function may go on without a renewal.
+func (h *Held) safeFor() time.Duration { return time.Until(h.term.Load().end) - h.call.timing.margin() }
+
+func (h *Held) renewUntilDone(ctx context.Context, interrupt context.CancelCauseFunc) {
+	config, key := h.call.config, h.call.key
+	alarm := time.AfterFunc(h.safeFor(), func() {
+		interrupt(fault.LeaseLost("the lease on %s could not be renewed in time", key))
+	})
+	defer alarm.Stop()
+
+	// Renewing goes on after the alarm: a function that ignores its context is
+	// still better off with its lease.
+	for pause := time.Until(h.term.Load().renewAt); sleep(ctx, pause, nil); {
+		limited, cancel := context.WithTimeout(ctx, config.Lease/3)
+		err := h.inTurn(limited, func() error { return h.renew(limited) })
+		cancel()
+		switch {
+		case err == nil:
+			alarm.Reset(h.safeFor())
+			pause = time.Until(h.term.Load().renewAt)
+		case isRefusal(err):
+			interrupt(h.leaseLost())
+			return
+		case ctx.Err() == nil:
+			config.logger().WarnContext(ctx, "idempotency: a lease renewal failed", "name", config.Name, "key", key, "error", err)
+			pause = min(config.Lease/12, maxRenewalPause)
+		}
+	}
+}
+
+func (h *Held) renew(ctx context.Context) error {
+	term := h.call.timing.termFrom(time.Now())
+	err := h.swap(ctx, newID(), nil, func(r *persistence.Record) { h.call.setLease(r, term.end) })
+	if err == nil {
+		h.term.Store(&term)
+	}
+	return err
+}
+
+func (h *Held) leaseLost() error {
+	return fault.LeaseLost("%s passed to another attempt while the function ran", h.call.key)
+}

@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+)
+
+func (c *Call) noteFault(doing string, err error) {
+	c.event.Fault = errors.Join(c.event.Fault, fmt.Errorf("%s: %w", doing, err))
+}
+
+// Refuse notes that the call has no key to acquire.
+func (c *Call) Refuse() { c.event.Outcome = oncetype.OutcomeRefused }
+
+// End gives back a claim that was not run, and then logs and observes the call,
+// whose caller gets the given error. Final says that it is the key's Final error.
+func (c *Call) End(ctx context.Context, err error, final bool) oncetype.Outcome {
+	if c.held != nil {
+		c.held.GiveBack(ctx)
+	}
+	event := c.event
+	event.Name, event.Key, event.Err = c.config.Name, c.key, err
+	if event.Attempt == 0 {
+		event.Outcome = outcomeWithoutRun(event.Outcome, err, final)
+	}
+	c.log(ctx, event)
+	if c.config.Observer != nil {
+		event.Duration = time.Since(c.began)
+		event.StoreRequests, event.StoreTime = int(c.storeRequests.Load()), time.Duration(c.storeTime.Load())
+		c.config.Observer(ctx, event)
+	}
+	return event.Outcome
+}
+
+func outcomeWithoutRun(sofar oncetype.Outcome, err error, final bool) oncetype.Outcome {
+	switch {
+	case sofar == oncetype.OutcomeRefused, sofar == oncetype.OutcomeReplayed && (err == nil || final):
+		return sofar
+	case errors.Is(err, fault.ErrInProgress):
+		return oncetype.OutcomeInProgress
+	case errors.Is(err, fault.ErrMismatch):
+		return oncetype.OutcomeMismatch
+	case errors.Is(err, fault.ErrAbandoned):
+		return oncetype.OutcomeAbandoned
+	case errors.Is(err, fault.ErrResultLost):
+		return oncetype.OutcomeResultLost
+	case errors.Is(err, fault.ErrStore):
+		return oncetype.OutcomeStoreFailed
+	case errors.Is(err, fault.ErrBadInput):
+		return oncetype.OutcomeRefused
+	case sofar == oncetype.OutcomeReplayed && !errors.Is(err, fault.ErrNotStarted):
+		return sofar // the replay hook failed
+	default:
+		return oncetype.OutcomeNotStarted
+	}
+}
+
+// log reports what an operator should know of. It leaves out the errors of the
+// function, of hooks and of codecs, which may quote the payload.
+func (c *Call) log(ctx context.Context, event oncetype.Event) {
+	level, cause := slog.LevelError, event.Fault
+	var message string
+	switch {
+	case event.Outcome == oncetype.OutcomeUnstored:
+		message = "the outcome was returned but not stored"
+	case event.Outcome == oncetype.OutcomeStoreFailed:
+		message, cause = "the store failed", errors.Join(unlessWrapped[fault.StoreError](event.Err), event.Fault)
+	case event.Outcome == oncetype.OutcomeResultLost:
+		message = "a stored result cannot be replayed"
+	case event.Outcome == oncetype.OutcomeAbandoned:
+		message = "an abandoned attempt waits for an operator"
+	case event.Outcome == oncetype.OutcomeLeaseLost:
+		message = "the function outlived its lease"
+	case event.Outcome == oncetype.OutcomeUnprotected && event.Fault != nil:
+		level, message, cause = slog.LevelWarn, "a call without a key ran unprotected", unlessWrapped[fault.NoKeyError](cause)
+	case event.Fault != nil:
+		message = "the key stays held until its lease ends"
+	case event.Takeover:
+		level, message = slog.LevelWarn, "the function ran again after an abandoned attempt"
+	default:
+		return
+	}
+	attrs := []slog.Attr{
+		slog.String("name", event.Name), slog.String("key", event.Key),
+		slog.String("outcome", string(event.Outcome)), slog.Int("attempt", event.Attempt),
+	}
+	if cause != nil {
+		attrs = append(attrs, slog.String("error", cause.Error()))
+	}
+	c.config.logger().LogAttrs(ctx, level, "idempotency: "+message, attrs...)
+}
+
+// unlessWrapped returns an error of the given kind, or nil if a hook has put its own text around it.
+func unlessWrapped[Kind error](err error) error {
+	if _, own := err.(Kind); own { //nolint:errorlint // only the outermost matters
+		return err
+	}
+	return nil
+}

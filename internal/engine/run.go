@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// Task is the work behind a key.
+type Task interface {
+	// Run calls the function. It returns nil if there is an outcome to store.
+	Run(ctx context.Context) error
+	// Content encodes what Run left.
+	Content(ctx context.Context) (result.Content, error)
+	// StandIn is a small outcome, for when that one cannot be stored.
+	StandIn() result.Content
+}
+
+// Run runs the task under the lease and stores how it ended. It returns an
+// outcome only if that is another attempt's, which then is the answer.
+func (h *Held) Run(ctx context.Context, task Task) (stored *Stored, err error) {
+	c := h.call
+	ctx, cancel := c.timing.workContext(ctx)
+	defer cancel()
+	for range maxRounds {
+		if err = h.confirm(ctx); err == nil {
+			c.held = nil
+			return h.execute(ctx, task)
+		} else if !isRefusal(err) {
+			h.GiveBack(ctx)
+			return nil, err
+		}
+		c.held = nil
+		if h, stored, err = c.Acquire(ctx); h == nil {
+			return stored, err
+		}
+	}
+	return nil, c.contended()
+}
+
+// confirm sees that the lease has its margin left. A refusal means that another
+// attempt has the key.
+func (h *Held) confirm(ctx context.Context) error {
+	for range maxRounds {
+		if ctx.Err() != nil {
+			return notStarted(ctx)
+		}
+		if h.safeFor() > 0 {
+			return nil
+		}
+		if err := h.renew(ctx); isRefusal(err) {
+			return err
+		} else if err != nil {
+			return h.call.storeFailure(ctx, "renewing the claim on", err)
+		}
+	}
+	return fault.Store("each claim on %s took most of its lease of %v; raise Config.Lease", h.call.key, h.call.config.Lease)
+}
+
+func (h *Held) execute(ctx context.Context, task Task) (*Stored, error) {
+	c, claimed := h.call, h.record
+	c.event.Attempt, c.event.Takeover = claimed.Attempt, h.prior != nil && !h.prior.Released
+	journal, pending := &Journal{held: h}, &Pending{call: c}
+
+	running, interrupt := context.WithCancelCause(ctx)
+	defer interrupt(nil)
+	if c.request.Timeout > 0 {
+		var cancel context.CancelFunc
+		running, cancel = c.limit(running)
+		defer cancel()
+	}
+	stopRenewing := h.keepLease(ctx, interrupt)
+	defer func() {
+		stopRenewing()
+		if c.event.Outcome == "" { // a panic or runtime.Goexit is on its way up
+			pending.Close(false)
+			journal.close()
+			h.fail(ctx, journal, oncetype.OutcomeInterrupted)
+		}
+	}()
+
+	err := task.Run(WithAttempt(running, &Attempt{
+		Key: c.key, Number: claimed.Attempt, Nonce: claimed.Nonce, Journal: journal, Pending: pending,
+	}))
+	pending.Close(false)
+	journal.close()
+	if err == nil {
+		err = journal.unfinished(claimed)
+	}
+	if err != nil {
+		stopRenewing()
+		effect, err := cutEffect(err)
+		switch {
+		case effect == Withdrawn && !journal.used():
+			c.event.Outcome = oncetype.OutcomeFailed
+			h.GiveBack(ctx)
+		case effect == Unknown && (c.config.HoldAbandoned || running.Err() != nil || isTimeout(err)):
+			h.fail(ctx, journal, oncetype.OutcomeInterrupted)
+		default:
+			h.fail(ctx, journal, oncetype.OutcomeFailed)
+		}
+		return nil, err
+	}
+
+	ctx, cancel := c.timing.outcomeContext(ctx)
+	defer cancel()
+	done := h.stage(ctx, claimed, task)
+	stopRenewing()
+	failed := done.content.Kind == result.Failed
+	if c.event.Outcome = oncetype.OutcomeCompleted; failed {
+		c.event.Outcome = oncetype.OutcomeFinal
+	}
+	if writes := pending.Close(failed); len(writes) > 0 {
+		err = h.commit(ctx, done, journal, writes)
+	} else {
+		err = h.complete(ctx, done, task)
+	}
+	if stored, refused := refusal(err); refused {
+		return h.overtaken(ctx, stored)
+	}
+	return nil, err
+}
+
+// fail ends the lease after the function failed. A fault here is only reported:
+// the caller needs the function's error.
+func (h *Held) fail(ctx context.Context, journal *Journal, outcome oncetype.Outcome) {
+	c := h.call
+	c.event.Outcome = outcome
+	end := c.release
+	if outcome == oncetype.OutcomeInterrupted {
+		end = c.abandon
+	}
+	ctx, cancel := c.timing.outcomeContext(ctx)
+	defer cancel()
+	if err := h.insist(ctx, newID(), nil, journal.withLastState(end)); isRefusal(err) {
+		c.event.Outcome = oncetype.OutcomeLeaseLost
+	} else if err != nil {
+		c.noteFault("ending the lease", err)
+	}
+}
+
+// overtaken answers an attempt whose outcome was refused by the given record.
+func (h *Held) overtaken(ctx context.Context, stored *persistence.Record) (*Stored, error) {
+	h.call.event.Outcome = oncetype.OutcomeLeaseLost
+	if stored == nil || stored.Status != persistence.Completed || stored.Expired(time.Now()) ||
+		h.call.checkFingerprint(stored.Fingerprint) != nil {
+		return nil, h.leaseLost()
+	}
+	return h.call.read(ctx, stored)
+}

@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/aws/aws-lambda-go/lambdacontext"
+)
+
+const (
+	// maxMargin is the most by which a function is cancelled before its lease
+	// ends, and so the most clock skew that is tolerated.
+	maxMargin = 3 * time.Second
+
+	// Lambda may let code run a little past the deadline, so a lease outlasts it
+	// by deadlineGrace. A function still running after survivalProof is not
+	// going to be killed, as on Managed Instances.
+	deadlineGrace = 3 * time.Second
+	survivalProof = time.Second
+
+	// responseTime is kept from the store, for answering Lambda.
+	responseTime = 20 * time.Millisecond
+)
+
+// timing holds the rules about time for one call.
+type timing struct {
+	lease time.Duration
+	// deadline is Lambda's, and workEnd the function's. They are zero elsewhere.
+	deadline, workEnd time.Time
+}
+
+// term is one grant of the lease.
+type term struct {
+	end     time.Time
+	renewAt time.Time
+}
+
+func newTiming(ctx context.Context, lease time.Duration) timing {
+	_, onLambda := lambdacontext.FromContext(ctx)
+	if deadline, limited := ctx.Deadline(); onLambda && limited {
+		return timing{lease: lease, deadline: deadline, workEnd: WorkDeadline(deadline)}
+	}
+	return timing{lease: lease}
+}
+
+// WorkDeadline keeps a tenth of the time left, from 50 ms to 2 s, for storing
+// outcomes and answering Lambda.
+func WorkDeadline(deadline time.Time) time.Time {
+	return deadline.Add(-min(max(time.Until(deadline)/10, 50*time.Millisecond), 2*time.Second))
+}
+
+func (t timing) margin() time.Duration { return min(maxMargin, t.lease/5) }
+
+// termFrom returns the term to ask for in a request sent now.
+func (t timing) termFrom(now time.Time) term {
+	full := term{end: now.Add(t.lease), renewAt: now.Add(t.lease / 3)}
+	if t.deadline.IsZero() {
+		return full
+	}
+	capped := term{end: t.deadline.Add(deadlineGrace), renewAt: t.deadline.Add(survivalProof)}
+	if now.Before(capped.renewAt) && capped.end.Before(full.end) {
+		return capped
+	}
+	return full
+}
+
+// workContext ends early enough for the outcome to be stored.
+func (t timing) workContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	if t.deadline.IsZero() {
+		return ctx, func() {}
+	}
+	return context.WithDeadline(ctx, t.workEnd)
+}
+
+// outcomeContext survives the caller's cancellation. It ends in time to answer
+// Lambda, unless it is too late for that anyway.
+func (t timing) outcomeContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx = context.WithoutCancel(ctx)
+	if t.deadline.IsZero() || time.Until(t.deadline) < 2*responseTime {
+		return ctx, func() {}
+	}
+	return context.WithDeadline(ctx, t.deadline.Add(-responseTime))
+}
+
+// sleep reports whether the whole duration passed before the context ended or
+// gone was closed.
+func sleep(ctx context.Context, duration time.Duration, gone <-chan struct{}) bool {
+	select {
+	case <-time.After(duration):
+		return ctx.Err() == nil
+	case <-ctx.Done():
+	case <-gone:
+	}
+	return false
+}

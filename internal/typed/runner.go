@@ -1,0 +1,97 @@
+// Package typed joins Go functions to the engine, which knows only bytes. It
+// derives keys, and turns values and Final errors into outcomes and back.
+package typed
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+const disabledVariable = "POWERTOOLS_IDEMPOTENCY_DISABLED"
+
+// Config has the fields of idempotency.Config, which converts to it.
+type Config struct {
+	Name             string
+	Store            persistence.Store
+	KeyPath          string
+	KeyOptional      bool
+	FingerprintPath  string
+	TTL, Lease, Wait time.Duration
+	HoldAbandoned    bool
+	CacheBytes       int
+	StoreTimeout     time.Duration
+	Format           persistence.Format
+	Observer         func(context.Context, oncetype.Event)
+	Logger           *slog.Logger
+}
+
+// Runner makes calls whose result is an Out, for callers that bring their keys.
+type Runner[Out any] struct {
+	Engine *engine.Engine
+
+	codec                 oncetype.Codec[Out] // nil for JSON
+	keyOptional, disabled bool
+}
+
+// NewRunner checks all of the Config but what concerns keys. A nil codec is JSON.
+func NewRunner[Out any](config Config, codec oncetype.Codec[Out]) (*Runner[Out], error) {
+	if codec == nil {
+		if err := checkResult(reflect.TypeFor[Out]()); err != nil {
+			return nil, fmt.Errorf("the result cannot be stored without a Hooks.Codec: %w", err)
+		}
+	} else if config.Format != persistence.Native {
+		return nil, errors.New("Hooks.Codec: Powertools reads only JSON; give the result a MarshalJSON method instead")
+	}
+	eng, err := engine.New(engine.Config{
+		Name: config.Name, Store: config.Store, Format: config.Format, TTL: config.TTL, Lease: config.Lease,
+		Wait: config.Wait, StoreTimeout: config.StoreTimeout, HoldAbandoned: config.HoldAbandoned,
+		CacheBytes: config.CacheBytes, Observer: config.Observer, Logger: config.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	disabled, err := disabledByEnvironment()
+	if disabled {
+		cmp.Or(config.Logger, slog.Default()).Warn("idempotency: "+disabledVariable+" is set, so no call is protected", "name", config.Name)
+	}
+	return &Runner[Out]{Engine: eng, codec: codec, keyOptional: config.KeyOptional, disabled: disabled}, err
+}
+
+// checkResult returns why JSON cannot carry a result. Lambda's streaming responses
+// have a marshaler, which always fails.
+func checkResult(t reflect.Type) error {
+	if reader := reflect.TypeFor[io.Reader](); t.Implements(reader) || reflect.PointerTo(t).Implements(reader) {
+		return fmt.Errorf("%v is a stream, which can be read only once; return its content", t)
+	}
+	return govalue.CheckType(t)
+}
+
+// disabledByEnvironment reads Powertools' switch, in Powertools' spellings.
+func disabledByEnvironment() (bool, error) {
+	switch value := os.Getenv(disabledVariable); strings.ToLower(strings.TrimSpace(value)) {
+	case "", "0", "n", "no", "f", "false", "off":
+		return false, nil
+	case "1", "y", "yes", "t", "true", "on":
+	default:
+		return false, fmt.Errorf("%s is %q; use true or false", disabledVariable, value)
+	}
+	onLambda := os.Getenv("AWS_LAMBDA_FUNCTION_NAME") != "" || os.Getenv("AWS_LAMBDA_RUNTIME_API") != ""
+	if onLambda && os.Getenv("AWS_SAM_LOCAL") != "true" {
+		return false, fmt.Errorf("%s would drop all protection in a deployed Lambda; "+
+			"unset it, it is for tests and sam local", disabledVariable)
+	}
+	return true, nil
+}

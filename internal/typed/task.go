@@ -1,0 +1,105 @@
+package typed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/failure"
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
+)
+
+// maxBriefFailure is how many characters are kept of a Final error that cannot be
+// stored whole.
+const maxBriefFailure = 200
+
+// task is a function as an engine.Task, and the answer that it or a replay gave.
+type task[Out any] struct {
+	fn     func(context.Context) (Out, error)
+	codec  oncetype.Codec[Out]
+	key    string
+	answer Answer[Out]
+}
+
+func (t *task[Out]) Run(ctx context.Context) error {
+	out, err := t.fn(ctx)
+	if failed, ok := failure.Of(err); ok {
+		t.answer.Failure = failed
+		return nil
+	}
+	t.answer.Out = out
+	return err
+}
+
+func (t *task[Out]) Content(ctx context.Context) (content result.Content, err error) {
+	// The work is done, so a marshaler's panic must not leave the key to run again.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+		if err != nil {
+			err = encodeError{err}
+		}
+	}()
+	switch {
+	case t.answer.Failure != nil:
+		content.Kind = result.Failed
+		content.Data, err = jsonio.Encode(failure.Store(t.answer.Failure))
+	case t.codec != nil:
+		content.Data, err = t.codec.Encode(ctx, t.key, t.answer.Out)
+	default:
+		content.Data, err = jsonio.Encode(t.answer.Out)
+		t.answer.JSON = content.Data
+	}
+	return content, err
+}
+
+// StandIn keeps a failure a failure: a lost result would pass for a success.
+func (t *task[Out]) StandIn() result.Content {
+	failed := t.answer.Failure
+	if failed == nil {
+		return result.Content{Kind: result.Lost}
+	}
+	brief := result.Cause{Type: failed.Type, Message: fmt.Sprintf("%.*s", maxBriefFailure, failed.Message)}
+	data, _ := jsonio.Encode(result.Failure{Cause: brief}) // two strings always encode
+	return result.Content{Kind: result.Failed, Data: data}
+}
+
+// replay makes a stored outcome the answer.
+func (t *task[Out]) replay(ctx context.Context, stored *engine.Stored, wantJSON bool) (err error) {
+	t.answer = Answer[Out]{Replayed: true, Expires: stored.Expires}
+	switch {
+	case stored.Kind == result.Failed:
+		failed, err := jsonio.Decode[result.Failure](stored.Data)
+		if err != nil {
+			return fault.Store("the call for %s failed for good, but its error cannot be read: %w", t.key, err)
+		}
+		t.answer.Failure = failure.Restore(failed)
+	case stored.Kind == result.Lost:
+		return fault.ResultLost("the call for %s succeeded, but its result could not be stored", t.key)
+	case stored.Kind != result.Value:
+		return fault.Store("the record of %s is completed, but holds no outcome", t.key)
+	case t.codec != nil:
+		t.answer.Out, err = t.codec.Decode(ctx, t.key, stored.Data)
+	case !wantJSON:
+		t.answer.Out, err = jsonio.DecodeExact[Out](stored.Data)
+	case jsonio.Valid(stored.Data):
+		t.answer.JSON = stored.Data
+	default:
+		err = errors.New("it is not JSON")
+	}
+	if err != nil {
+		return fault.ResultLost("decoding the stored result of %s: %w", t.key, err)
+	}
+	return nil
+}
+
+// encodeError keeps a codec's text, which may quote the result, out of the log.
+type encodeError struct{ cause error }
+
+func (e encodeError) Error() string { return fmt.Sprintf("encoding it failed with a %T", e.cause) }
+func (e encodeError) Unwrap() error { return e.cause }
