@@ -8,6 +8,7 @@ package query
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 
@@ -16,6 +17,10 @@ import (
 
 // maxLength is the most bytes in an expression.
 const maxLength = 8 << 10
+
+// collectAfter is how many inflated bytes make a search end with a collection.
+// The collector has seen them in use, and would let the heap reach twice that.
+const collectAfter = 8 << 20
 
 // Purpose is what a result is for, which decides what is refused.
 type Purpose int
@@ -70,7 +75,11 @@ func (e *Expression) Sifted() []string { return e.sifted }
 func (e *Expression) Tested() []string { return e.tested }
 
 // MissingError reports that an expression found too little for its purpose.
-type MissingError struct{ reason string }
+type MissingError struct {
+	// Parts are the written parts of a key that were empty, such as "partition".
+	Parts  []string
+	reason string
+}
 
 func (e MissingError) Error() string { return e.reason }
 
@@ -89,6 +98,9 @@ func (e *Expression) Select(root canon.Node, use func(value any) error) error {
 			doc.Release()
 		}
 		clear(m.decoded)
+		if m.inflated > collectAfter {
+			runtime.GC()
+		}
 		m.state = state{decoded: m.decoded[:0]}
 		e.machines.Put(m)
 	}()
@@ -113,13 +125,13 @@ type machine struct {
 type state struct {
 	decoded    []*canon.Document
 	inflated   int
-	err        error    // the first error of ours, which go-jmespath may reword
-	builtin    string   // the latest of go-jmespath's functions to be given arguments
-	sawLiteral bool     // a number was kept as a canon.Number
-	absences   int      // names outside a filter's condition that were not there
-	fedHollow  bool     // a function was given a hollow list
-	nearMiss   string   // describes the first name that was there in another letter case
-	emptyParts []string // written parts of a key that were empty
+	err        error  // the first error of ours, which go-jmespath may reword
+	builtin    string // the latest of go-jmespath's functions to be given arguments
+	sawLiteral bool   // a number was kept as a canon.Number
+	absences   int    // names outside a filter's condition that were not there
+	fedHollow  bool   // a function was given a hollow list
+	nearMiss   string // describes the first name that was there in another letter case
+	emptyParts []writtenPart
 }
 
 func (e *Expression) newMachine() (*machine, error) {
@@ -141,10 +153,14 @@ func (m *machine) run(root canon.Node) (any, error) {
 	if m.err != nil {
 		return nil, m.err
 	}
-	var reasons []string
+	var reasons, parts []string
 	switch {
 	case len(m.emptyParts) > 0:
-		reasons = append(reasons, "nothing for "+strings.Join(m.emptyParts, " and "))
+		var labels []string
+		for _, part := range m.emptyParts {
+			parts, labels = append(parts, part.text), append(labels, fmt.Sprintf("part %d (%s)", part.index+1, part.text))
+		}
+		reasons = append(reasons, "nothing for "+strings.Join(labels, " and "))
 	case err != nil && m.nearMiss == "":
 		return nil, err
 	case m.purpose == Key && IsEmpty(value), m.purpose == Fingerprint && allNull(value), m.madeOfNothing(value):
@@ -157,7 +173,7 @@ func (m *machine) run(root canon.Node) (any, error) {
 	if m.nearMiss != "" {
 		reasons = append(reasons, m.nearMiss)
 	}
-	return nil, MissingError{"selects " + strings.Join(reasons, ": ")}
+	return nil, MissingError{parts, "selects " + strings.Join(reasons, ": ")}
 }
 
 // evaluate replaces go-jmespath's errors, which quote the data, and its panics.

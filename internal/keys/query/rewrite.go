@@ -137,9 +137,15 @@ func (m *machine) markHollow(projection node) node {
 	}, before, projection)
 }
 
+// writtenPart is an element of a list or object that an expression spells out.
+type writtenPart struct {
+	index int
+	text  string
+}
+
 // part returns a node that notes when the i-th written part of a key is empty.
 func (m *machine) part(n, written node, i int) node {
-	label := fmt.Sprintf("part %d (%s)", i+1, describe(written))
+	label := writtenPart{i, describe(written)}
 	return m.through(func(value any) (any, error) {
 		if (IsEmpty(value) || m.madeOfNothing(value)) && !slices.Contains(m.emptyParts, label) {
 			m.emptyParts = append(m.emptyParts, label)
