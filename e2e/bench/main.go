@@ -1,37 +1,51 @@
 // Bench runs this library and its peers in turn on the same inputs, prints the
-// ratios, and exits with status 1 if one falls short of its target. It needs
-// Linux, Node.js, and `npm ci` in e2e. An argument picks groups by name.
+// ratios as Markdown, and exits with status 1 if one falls short of its target.
+// It needs Linux, Node.js, and `npm ci` in e2e.
+//
+//	go run ./bench -only memory,units -loads HTTP
 package main
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 )
 
-// A group is the measures that share a set-up.
-type group struct {
-	name    string
-	measure func(context.Context, *programs) ([]row, error)
+// A section is one table, of measures that share a set-up.
+type section struct {
+	name, title string
+	measure     func(context.Context, *programs) ([]row, error)
 }
 
-func groups() []group {
-	return []group{
-		{"start", measureStart},
-		{"calls", measureCalls},
-		{"keys", measureKeys},
-		{"units", measureWriteUnits},
-		{"batches", measureBatches},
-		{"http", measureHTTP},
+func sections() []section {
+	return []section{
+		{"start", "Cold start", measureStart},
+		{"batches", "Batches", measureBatches},
+		{"http", "HTTP", measureHTTP},
+		{"units", "Write units", measureWriteUnits},
+		{"memory", "Peak memory", measureMemory},
+		{"calls", "The library alone", measureCalls},
+		{"keys", "Key derivation", measureKeys},
 	}
 }
 
 func main() {
+	var names []string
+	for _, s := range sections() {
+		names = append(names, s.name)
+	}
+	only := flag.String("only", strings.Join(names, ","), "the sections to run")
+	loads := flag.String("loads", "", "a regular expression for the rows of the memory section to run")
+	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, os.Args[1:])
+	err := run(ctx, append(strings.Split(*only, ","), flag.Args()...), *loads)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -39,25 +53,33 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, names []string) error {
-	chosen := slices.DeleteFunc(groups(), func(g group) bool { return len(names) > 0 && !slices.Contains(names, g.name) })
+func run(ctx context.Context, names []string, loads string) error {
+	chosen := slices.DeleteFunc(sections(), func(s section) bool { return !slices.Contains(names, s.name) })
 	if len(chosen) < len(names) {
-		return fmt.Errorf("not all of %q are groups", names)
+		return fmt.Errorf("%q are not all different sections: see -help", names)
 	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Minute)
 	defer cancel()
 	built, err := buildPrograms(ctx)
 	if err != nil {
 		return err
 	}
-	var rows []row
-	for _, g := range chosen {
-		fmt.Fprintf(os.Stderr, "measuring %s\n", g.name)
-		measured, err := g.measure(ctx, built)
-		if err != nil {
-			return fmt.Errorf("%s: %w", g.name, err)
-		}
-		rows = append(rows, measured...)
+	if built.wanted, err = regexp.Compile(loads); err != nil {
+		return err
 	}
-	return report(os.Stdout, rows)
+	var failures []error
+	for _, s := range chosen {
+		fmt.Printf("### %s\n\n", s.title)
+		began := time.Now()
+		rows, err := s.measure(ctx, built)
+		if err == nil {
+			err = report(os.Stdout, rows)
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", s.name, err))
+		}
+		fmt.Println()
+		fmt.Fprintf(os.Stderr, "%s took %.0f s\n", s.name, time.Since(began).Seconds())
+	}
+	return errors.Join(failures...)
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 
 	"github.com/lambdaonce/lambdaonce/e2e/rig"
 )
@@ -14,8 +15,11 @@ import (
 type side struct{ wrapped, consumer, timed string }
 
 type programs struct {
-	ours, powertools side
-	handwritten      string
+	ours, powertools  side
+	handwritten       string
+	heavy, heavyPlain string
+	// wanted picks the loads of the memory section.
+	wanted *regexp.Regexp
 }
 
 func buildPrograms(ctx context.Context) (*programs, error) {
@@ -34,6 +38,8 @@ func buildPrograms(ctx context.Context) (*programs, error) {
 		ours:        side{with(compile, "wrapped"), with(compile, "consumer"), with(compile, "timed")},
 		powertools:  side{with(bundle, "wrapped"), with(bundle, "consumer"), with(bundle, "timed")},
 		handwritten: with(compile, "handwritten"),
+		heavy:       with(compile, "heavy"),
+		heavyPlain:  with(compile, "heavyplain"),
 	}
 	return built, err
 }

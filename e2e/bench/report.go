@@ -9,10 +9,14 @@ import (
 
 // The peers, as the table names them.
 const (
-	powertools  = "Powertools"
-	handWritten = "hand-written Go"
-	fiber       = "Fiber"
+	powertools   = "Powertools"
+	handWritten  = "hand-written Go"
+	fiber        = "Fiber"
+	plainHandler = "plain handler"
 )
+
+// noTarget makes a row a plain figure.
+const noTarget = 0
 
 // A row compares one figure, of which less is better, with a peer's.
 type row struct {
@@ -31,13 +35,16 @@ func report(out io.Writer, rows []row) error {
 	fmt.Fprintln(table, "|---\t|---\t|---\t|---\t|---\t|---\t|")
 	short := 0
 	for _, r := range rows {
-		verdict := ""
+		target := ""
+		if r.target != noTarget {
+			target = fmt.Sprintf("%.3g", r.target)
+		}
 		if r.ratio() < r.target {
-			verdict = ", SHORT"
+			target += ", SHORT"
 			short++
 		}
-		fmt.Fprintf(table, "| %s\t| %s\t| %s\t| %s\t| %.2f\t| %.3g%s\t|\n",
-			r.measure, figure(r.ours, r.unit), r.peer, figure(r.theirs, r.unit), r.ratio(), r.target, verdict)
+		fmt.Fprintf(table, "| %s\t| %s\t| %s\t| %s\t| %.2f\t| %s\t|\n",
+			r.measure, figure(r.ours, r.unit), r.peer, figure(r.theirs, r.unit), r.ratio(), target)
 	}
 	if err := table.Flush(); err != nil {
 		return err

@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/e2e/rig"
@@ -71,19 +69,7 @@ func startOnce(ctx context.Context, program, endpoint string) (took time.Duratio
 	}
 	took = time.Since(began)
 	peak, err = peakMemory(worker.PID())
-	return took, peak, err
-}
-
-// peakMemory reads /proc, since the figure that wait gives includes the parent's.
-func peakMemory(pid int) (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if err != nil {
-		return 0, err
-	}
-	_, figure, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes float64
-	_, err = fmt.Sscan(figure, &kibibytes)
-	return kibibytes * 1024 / megabyte, err
+	return took, peak / megabyte, err
 }
 
 func sizeOf(path string) func() (float64, error) {
