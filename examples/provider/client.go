@@ -45,17 +45,7 @@ type Client struct {
 // Charge charges a card, or returns a *DeclinedError. A request that repeats a
 // key gets the first answer and moves no more money.
 func (c Client) Charge(ctx context.Context, key string, request Request) (Charge, error) {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return Charge{}, err
-	}
-	r, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL+"/charges", bytes.NewReader(body))
-	if err != nil {
-		return Charge{}, err
-	}
-	r.Header.Set("Content-Type", "application/json")
-	r.Header.Set("Idempotency-Key", key)
-	return send(r)
+	return c.post(ctx, "/charges", key, request)
 }
 
 // Lookup returns what Charge answered for the key, or ErrNotFound.

@@ -23,6 +23,7 @@ type Fake struct {
 	charges  []Charge
 	answers  map[string]Charge // by key; without an ID if declined
 	stall    *stall
+	books    map[Service]book
 }
 
 type stall struct{ reached, resumed chan struct{} }
@@ -56,6 +57,8 @@ func (f *Fake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch r.Method + " " + r.URL.Path {
 	case "POST /charges":
 		f.serveCharge(w, r)
+	case "POST /reservations", "POST /releases", "POST /shipments", "POST /events":
+		f.serve(w, r, Service(r.URL.Path[1:]))
 	case "GET /charges":
 		f.mu.Lock()
 		charge, found := f.answers[r.URL.Query().Get("key")]
@@ -66,7 +69,7 @@ func (f *Fake) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		answer(w, charge)
 	default:
-		http.Error(w, "want POST or GET /charges", http.StatusBadRequest)
+		http.Error(w, "want POST or GET /charges, or POST to another service", http.StatusBadRequest)
 	}
 }
 

@@ -5,7 +5,7 @@
 -- ARGV[3..6] the revision, status, lease end and expiry that a replacement needs
 -- ARGV[7..]  the record's fields and values
 local key = KEYS[1]
-local stored = redis.call('HMGET', key, 'version', 'revision', 'status', 'lease', 'expiration', 'started')
+local stored = redis.call('HMGET', key, 'version', 'revision', 'status', 'lease', 'expiration')
 
 local holds
 if ARGV[2] == '' then
@@ -22,11 +22,7 @@ end
 
 -- Every field is set, so no DEL comes first: a script that fails is not rolled
 -- back, and one that has written is no longer stopped by maxmemory.
-if stored[6] then
-  redis.call('HSET', key, 'started', '', unpack(ARGV, 7)) -- the one optional field
-else
-  redis.call('HSET', key, unpack(ARGV, 7))
-end
+redis.call('HSET', key, unpack(ARGV, 7))
 if ARGV[1] == '' then
   redis.call('PERSIST', key)
 else
