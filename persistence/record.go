@@ -55,6 +55,18 @@ type Record struct {
 	Data []byte
 }
 
+// LatestVersion is the highest format version that this release reads.
+const LatestVersion = 2
+
+// Version is the format version that a store writes beside the record. Unfinished
+// work has its own, so that a release that could not resume it refuses to read it.
+func (r *Record) Version() int {
+	if r.Started.IsZero() {
+		return 1
+	}
+	return 2
+}
+
 // Expired reports whether the record counts as absent at the given time.
 func (r *Record) Expired(now time.Time) bool {
 	return !r.Expires.IsZero() && !now.Before(r.Expires)

@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"reflect"
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
@@ -75,22 +74,13 @@ func (e *Engine) Config() Config { return e.config }
 func (c *Config) logger() *slog.Logger { return cmp.Or(c.Logger, slog.Default()) }
 
 func (c *Config) formattedStore() (persistence.Store, error) {
-	if store := reflect.ValueOf(c.Store); !store.IsValid() || store.Kind() == reflect.Pointer && store.IsNil() {
+	if c.Store == nil {
 		return nil, errors.New("Config.Store: required")
 	}
-	if store, ok := c.Store.(persistence.Validator); ok {
-		if err := store.Validate(); err != nil {
-			return nil, fmt.Errorf("Config.Store: %w", err)
-		}
+	if err := persistence.Validate(c.Store); err != nil {
+		return nil, fmt.Errorf("Config.Store: %w", err)
 	}
-	if c.Format == persistence.Native {
-		return c.Store, nil
-	}
-	formatter, ok := c.Store.(persistence.Formatter)
-	if !ok {
-		return nil, fmt.Errorf("Config.Format: %T cannot keep Powertools items; dynamostore can", c.Store)
-	}
-	store, err := formatter.WithFormat(c.Format)
+	store, err := persistence.InFormat(c.Store, c.Format)
 	if err != nil {
 		return nil, fmt.Errorf("Config.Format: %w", err)
 	}

@@ -17,8 +17,6 @@ import (
 
 type item = map[string]types.AttributeValue
 
-const formatVersion = 1
-
 // The attributes that this library adds to those of Powertools.
 const (
 	versionAttr  = "version"
@@ -54,7 +52,7 @@ func leaseMillis(end time.Time) types.AttributeValue { return number(max(0, end.
 // encode leaves out whatever is empty, since writes are billed by size.
 func (l *layout) encode(record persistence.Record) item {
 	it := l.key(record.Key)
-	it[versionAttr] = number(formatVersion)
+	it[versionAttr] = number(int64(record.Version()))
 	it[l.StatusAttr] = text(string(record.Status))
 	for _, attr := range [...]struct{ name, value string }{
 		{l.FingerprintAttr, record.Fingerprint}, {ownerAttr, record.Owner}, {revisionAttr, record.Revision},
@@ -101,8 +99,8 @@ func (l *layout) encode(record persistence.Record) item {
 func (l *layout) decode(key string, it item) (*persistence.Record, error) {
 	r := itemReader{item: it}
 	version, ours := r.number(versionAttr)
-	if ours && r.err == nil && version != formatVersion {
-		return nil, fmt.Errorf("it has format version %d and this release reads version %d: upgrade the library", version, formatVersion)
+	if ours && r.err == nil && (version < 1 || version > persistence.LatestVersion) {
+		return nil, fmt.Errorf("it has format version %d and this release reads up to %d: upgrade the library", version, persistence.LatestVersion)
 	}
 	record := &persistence.Record{
 		Key:         key,

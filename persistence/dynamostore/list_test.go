@@ -100,6 +100,18 @@ func TestTheIndexHoldsOnlyUnfinishedWork(t *testing.T) {
 	assert.Equal(t, map[string]int{"Query": 16, "GetItem": 3}, db.TakeRequests())
 }
 
+func TestTheItemOfUnfinishedWorkIsPinned(t *testing.T) {
+	db, store := open(t)
+	record := running()
+	record.Started = time.Unix(1700000000, 0)
+	require.NoError(t, store.Put(t.Context(), record, absent()))
+
+	stored := getItem(t, db, record.Key)
+	assert.Equal(t, n("2"), stored["version"])
+	assert.Equal(t, n("1700000000"), stored["unfinished_since"])
+	assert.Equal(t, s("charge#9"), stored["unfinished_shard"])
+}
+
 // pagedTable answers scans as DynamoDB does for a table of so many one-item pages.
 type pagedTable struct {
 	dynamostore.Client

@@ -9,13 +9,11 @@ import (
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-const formatVersion = 1 // put.lua knows it too
-
 // encode lists every field and its value. It copies the data, which the client
 // may still be sending after Put has returned.
 func encode(record *persistence.Record) []any {
 	fields := []any{
-		"version", formatVersion,
+		"version", record.Version(),
 		"status", string(record.Status),
 		"expiration", expiryField(record),
 		"lease", leaseField(record),
@@ -58,8 +56,9 @@ func decode(key string, pairs []string) (*persistence.Record, error) {
 	for i := 1; i < len(pairs); i += 2 {
 		h.fields[pairs[i-1]] = pairs[i]
 	}
-	if version := h.number("version"); h.err == nil && version != formatVersion {
-		return nil, fmt.Errorf("it has format version %d and this release reads version %d: upgrade the library", version, formatVersion)
+	version := h.number("version")
+	if h.err == nil && (version < 1 || version > persistence.LatestVersion) { // put.lua knows them too
+		return nil, fmt.Errorf("it has format version %d and this release reads up to %d: upgrade the library", version, persistence.LatestVersion)
 	}
 	record := &persistence.Record{
 		Key:         key,
@@ -79,8 +78,7 @@ func decode(key string, pairs []string) (*persistence.Record, error) {
 	if h.text("lease") != "" {
 		record.LeaseEnd = time.UnixMilli(h.number("lease"))
 	}
-	// A release that does not know the field leaves it in a record that it completes.
-	if h.fields["started"] != "" && record.Status == persistence.InProgress {
+	if version > 1 { // No field is ever deleted, so version 1 may have a stale one.
 		record.Started = time.Unix(h.number("started"), 0)
 	}
 	if h.err == nil && record.Status != persistence.InProgress && record.Status != persistence.Completed {

@@ -51,7 +51,7 @@ func testListing(t *testing.T, client redis.UniversalClient) {
 	}
 	require.NoError(t, claim(ctx, redisstore.New(client, &redisstore.Options{Prefix: "app1:"})))
 	require.NoError(t, client.Set(ctx, "app[1]:other", "text", 0).Err())
-	require.NoError(t, client.HSet(ctx, "app[1]:damaged", "version", "2").Err())
+	require.NoError(t, client.HSet(ctx, "app[1]:damaged", "version", "3").Err())
 
 	got, unreadable := map[string]persistence.Record{}, 0
 	for page, err := range redisstore.New(client, options).List(ctx, persistence.Query{}) {

@@ -10,7 +10,7 @@ local stored = redis.call('HMGET', key, 'version', 'revision', 'status', 'lease'
 local holds
 if ARGV[2] == '' then
   holds = stored[2] == ARGV[3] and stored[3] == ARGV[4] and stored[4] == ARGV[5] and stored[5] == ARGV[6]
-elseif stored[1] == '1' then
+elseif stored[1] == '1' or stored[1] == '2' then
   local expiry = string.match(stored[5] or '', '^%d+$')
   holds = expiry and tonumber(expiry) <= tonumber(ARGV[2])
 else

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http/httptest"
 	"os"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -135,6 +136,58 @@ func TestStoredHashIsPinned(t *testing.T) {
 	assert.JSONEq(t, string(want), string(got))
 }
 
+func TestOnlyUnfinishedWorkHasVersion2(t *testing.T) {
+	server, store := inProcess(t)
+	started := sample()
+	started.Started = time.Unix(1700000000, 0)
+	require.NoError(t, store.Put(t.Context(), started, persistence.Condition{}))
+	assert.Equal(t, "2", server.HGet(sampleKey, "version"))
+
+	require.NoError(t, store.Put(t.Context(), sample(), persistence.Condition{Now: started.Expires}))
+	assert.Equal(t, "1", server.HGet(sampleKey, "version"))
+}
+
+// mutable is a connection that can die without a sign.
+type mutable struct {
+	net.Conn
+	dead atomic.Bool
+}
+
+func (m *mutable) Write(data []byte) (int, error) {
+	if m.dead.Load() {
+		return len(data), nil
+	}
+	return m.Conn.Write(data)
+}
+
+func TestARequestGetsPastIdleConnectionsThatHaveDied(t *testing.T) {
+	const idle = 5
+	server, dialled := miniredis.RunT(t), make(chan *mutable, 4*idle)
+	client := connect(t, redis.Options{ReadTimeout: -1, Dialer: func(context.Context, string, string) (net.Conn, error) {
+		conn, err := net.Dial("tcp", server.Addr())
+		m := &mutable{Conn: conn}
+		dialled <- m
+		return m, err
+	}})
+	var held []*redis.Conn
+	for range idle {
+		held = append(held, client.Conn())
+		require.NoError(t, held[len(held)-1].Ping(t.Context()).Err())
+	}
+	for _, conn := range held {
+		require.NoError(t, conn.Close())
+		(<-dialled).dead.Store(true)
+	}
+	require.EqualValues(t, idle, client.PoolStats().IdleConns)
+	store := redisstore.New(client, nil)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+
+	store.CloseIdleConnections()
+
+	assert.NoError(t, claim(ctx, store))
+}
+
 func TestServerExpiryFollowsTheRecord(t *testing.T) {
 	server, store := inProcess(t)
 	record, held := sample(), sample()
@@ -151,7 +204,7 @@ func TestServerExpiryFollowsTheRecord(t *testing.T) {
 
 func TestDamagedRecordIsNeitherAbsentNorReplaced(t *testing.T) {
 	for _, test := range []struct{ field, value, want string }{
-		{"version", "2", "format version 2"},
+		{"version", "3", "format version 3"},
 		{"version", "", `"version"`},
 		{"status", "DONE", `"status"`},
 		{"expiration", "-5", `"expiration"`},
