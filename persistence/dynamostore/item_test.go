@@ -86,7 +86,7 @@ func TestDamagedItemIsAnErrorThatNamesTheAttribute(t *testing.T) {
 	const ours, done = `"version":{"N":"1"},`, `"status":{"S":"COMPLETED"},`
 	db, store := open(t)
 	for attributes, want := range map[string]string{
-		`"version":{"N":"2"}`:                                        "format version 3",
+		`"version":{"N":"3"}`:                                        "format version 3",
 		`"version":{"S":"secret"}`:                                   `"version" is not a number`,
 		ours + `"status":{"S":"secret"}`:                             `"status" is neither`,
 		ours + `"state":{"S":"COMPLETED"}`:                           `"status" is neither`,
