@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/typed"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -168,8 +169,8 @@ func (c Config) resolve() (Config, error) {
 	return c, nil
 }
 
-func (c Config) protocol() idempotency.Config {
-	return idempotency.Config{
+func (c Config) protocol() typed.Config {
+	return typed.Config{
 		Name: c.Name, Store: c.Store, TTL: c.TTL, Lease: c.Lease, Wait: c.Wait, HoldAbandoned: c.HoldAbandoned,
 		CacheBytes: c.CacheBytes, StoreTimeout: c.StoreTimeout, Observer: c.Observer, Logger: c.Logger,
 	}

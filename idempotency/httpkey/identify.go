@@ -12,7 +12,6 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/internal/keys/query"
-	"github.com/lambdaonce/lambdaonce/internal/port"
 )
 
 // clientKey is what a request's headers say. The zero value is no key.
@@ -23,9 +22,9 @@ type clientKey struct {
 
 // readKey looks at every header, since a map that was filled by hand may spell
 // a name in any way, or in several.
-func (g *guard) readKey(header http.Header) (key clientKey) {
+func (p *protector) readKey(header http.Header) (key clientKey) {
 	for name, values := range header {
-		if !hasName(g.Headers, name) {
+		if !hasName(p.Headers, name) {
 			continue
 		}
 		for _, value := range values {
@@ -46,14 +45,14 @@ func (g *guard) readKey(header http.Header) (key clientKey) {
 }
 
 // identify reads the request, and returns its stored key and fingerprint or a *problem.
-func (g *guard) identify(e *exchange, key clientKey) (none keys.Identity, err error) {
-	r, limit := &e.request, int64(g.MaxBodyBytes)
-	sent, err := e.body.fill(r, limit)
+func (p *protector) identify(in *protectedRequest, key clientKey) (none keys.Identity, err error) {
+	r, limit := &in.request, int64(p.MaxBodyBytes)
+	sent, err := in.body.fill(r, limit)
 	if err != nil {
 		return none, err
 	}
-	e.body.rewind(r) // A Scope may check a signature of the body.
-	scope, err := g.Scope(r)
+	in.body.rewind(r) // A Scope may check a signature of the body.
+	scope, err := p.Scope(r)
 	if err == nil && strings.TrimSpace(scope) == "" {
 		err = errors.New("the name is empty")
 	}
@@ -62,9 +61,9 @@ func (g *guard) identify(e *exchange, key clientKey) (none keys.Identity, err er
 		return none, unknownCaller(err)
 	case key.refusal != nil:
 		return none, key.refusal
-	case key.text == "" && g.Mode != Hybrid:
-		return none, keyMissing(fmt.Sprintf("Send the header %s with a new value, such as a UUID, and repeat it on each retry.", g.Headers[0]),
-			fault.NoKey("the request has no %s header", g.Headers[0]))
+	case key.text == "" && p.Mode != Hybrid:
+		return none, keyMissing(fmt.Sprintf("Send the header %s with a new value, such as a UUID, and repeat it on each retry.", p.Headers[0]),
+			fault.NoKey("the request has no %s header", p.Headers[0]))
 	case mayBeDrained(r, sent) && (key.text == "" || r.Header.Get("Content-Type") != ""):
 		return none, lengthRequired()
 	}
@@ -73,19 +72,19 @@ func (g *guard) identify(e *exchange, key clientKey) (none keys.Identity, err er
 		return none, err
 	}
 
-	tenant, digest := port.Tenant(r.Context()), fingerprint(r, body)
+	tenant, digest := keys.Tenant(r.Context()), fingerprint(r, body)
 	var digits [2 * len(digest)]byte
 	id := keys.Identity{Fingerprint: string(hex.AppendEncode(digits[:0], digest[:]))}
 	if key.text != "" {
-		id.Key = g.keys.ClientKey(tenant, scope, key.text)
+		id.Key = p.keys.ClientKey(tenant, scope, key.text)
 		return id, nil
 	}
-	if g.keyPath != nil {
-		if digest, err = selectedDigest(r, body, g.keyPath); err != nil {
-			return none, g.underivable(err)
+	if p.keyPath != nil {
+		if digest, err = selectedDigest(r, body, p.keyPath); err != nil {
+			return none, p.underivable(err)
 		}
 	}
-	id.Key = g.keys.DerivedKey(tenant, scope, digest[:])
+	id.Key = p.keys.DerivedKey(tenant, scope, digest[:])
 	return id, nil
 }
 
@@ -111,11 +110,11 @@ func selectedDigest(r *http.Request, body []byte, keyPath *query.Expression) (su
 	return sum, err
 }
 
-func (g *guard) underivable(err error) *problem {
+func (p *protector) underivable(err error) *problem {
 	cause := fault.BadInput
 	if _, missing := errors.AsType[query.MissingError](err); missing {
 		cause = fault.NoKey
 	}
-	return keyMissing(fmt.Sprintf("Send the header %s, or a JSON body with one value for %s.", g.Headers[0], g.keyPath),
-		cause("KeyPath %#q: %w", g.keyPath, err))
+	return keyMissing(fmt.Sprintf("Send the header %s, or a JSON body with one value for %s.", p.Headers[0], p.keyPath),
+		cause("KeyPath %#q: %w", p.keyPath, err))
 }

@@ -15,25 +15,25 @@ import (
 //
 // A protected response waits in memory until it is stored, so it cannot stream.
 func Middleware(config Config) (func(http.Handler) http.Handler, error) {
-	g, err := newGuard(config)
+	p, err := newProtector(config)
 	if err != nil {
 		return nil, err
 	}
 	return func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serveHTTP(w, r, next) })
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { p.serveHTTP(w, r, next) })
 	}, nil
 }
 
-func (g *guard) serveHTTP(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	key, protected := g.admit(r)
+func (p *protector) serveHTTP(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	key, protected := p.admit(r)
 	if !protected || onlyRedirects(next, r) {
 		next.ServeHTTP(w, r)
 		return
 	}
-	held := &heldWriter{next: next, client: w, recorder: recorder{outer: w.Header(), limit: g.MaxResponseBytes}}
-	response, storedKey, err := g.answer(r, key, held)
+	held := &heldWriter{next: next, client: w, recorder: recorder{outer: w.Header(), limit: p.MaxResponseBytes}}
+	response, storedKey, err := p.answer(r, key, held)
 	if err != nil {
-		response = g.refuse(r.Context(), storedKey, problemFor(err))
+		response = p.refuse(r.Context(), storedKey, problemFor(err))
 	}
 	if _, isGin := w.(ginWriter); isGin && errors.Is(err, errUnanswered) {
 		w.WriteHeader(response.Status) // gin only notes it, so error middleware can still answer.
@@ -70,7 +70,7 @@ func (w *heldWriter) WriteHeader(status int) {
 	w.recorder.WriteHeader(status)
 }
 
-func (w *heldWriter) handle(r *http.Request) (reply, error) {
+func (w *heldWriter) handle(r *http.Request) (handled, error) {
 	router := routerWriter(w.client)
 	w.record(r, router != nil)
 	if router != nil {

@@ -91,7 +91,7 @@ func (rec *recorder) noteHeaders() {
 }
 
 // finish returns what was recorded. The status is 0 if nothing was written.
-func (rec *recorder) finish() reply {
+func (rec *recorder) finish() handled {
 	if rec.response.Status == 0 {
 		rec.noteHeaders()
 	}
@@ -103,7 +103,7 @@ func (rec *recorder) finish() reply {
 		}
 	}
 	if rec.oversized {
-		return reply{&rec.response, responseTooLarge(rec.limit)}
+		return handled{&rec.response, responseTooLarge(rec.limit)}
 	}
-	return reply{Response: &rec.response}
+	return handled{Response: &rec.response}
 }

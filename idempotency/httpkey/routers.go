@@ -32,16 +32,16 @@ func routerWriter(w http.ResponseWriter) http.ResponseWriter {
 }
 
 // finishUnder is finish for a handler that may have told the router what it did not tell us.
-func (w *heldWriter) finishUnder(ctx context.Context, router http.ResponseWriter) (reply, error) {
+func (w *heldWriter) finishUnder(ctx context.Context, router http.ResponseWriter) (handled, error) {
 	status := w.response.Status
 	gin, isGin := router.(ginWriter)
 	toldGin := isGin && (gin.Written() || gin.Status() != http.StatusOK)
 	switch {
 	case status == 0 && !toldGin && ctx.Err() == nil:
-		return reply{}, errUnanswered
+		return handled{}, errUnanswered
 	case status == 0 && toldGin:
 		w.bypassed, w.response.Status = gin, gin.Status()
-		return reply{Response: &w.response, lost: responseBypassed()}, nil
+		return handled{Response: &w.response, lost: responseBypassed()}, nil
 	case toldGin && !w.statusGiven: // The adapter passes on only the body.
 		w.response.Status = gin.Status()
 	}

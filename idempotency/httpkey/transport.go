@@ -134,7 +134,7 @@ func (t *Transport) send(base http.RoundTripper, r *http.Request) (*http.Respons
 		cancel(nil)
 		return nil, err
 	}
-	rest := replyBody{closer: response.Body, cancel: cancel}
+	rest := responseBody{closer: response.Body, cancel: cancel}
 	switch body, err := io.ReadAll(io.LimitReader(response.Body, maxResponseBytes+1)); {
 	case err != nil:
 		rest.Close()
@@ -149,14 +149,14 @@ func (t *Transport) send(base http.RoundTripper, r *http.Request) (*http.Respons
 	return response, nil
 }
 
-// replyBody ends its attempt when it is closed.
-type replyBody struct {
+// responseBody ends its attempt when it is closed.
+type responseBody struct {
 	io.Reader
 	closer io.Closer
 	cancel context.CancelCauseFunc
 }
 
-func (b replyBody) Close() error {
+func (b responseBody) Close() error {
 	defer b.cancel(nil)
 	return b.closer.Close()
 }

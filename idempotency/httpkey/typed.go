@@ -54,7 +54,7 @@ func (f front[E, R]) protect(fn Handler[E, R], config Config) (Handler[E, R], er
 	if fn == nil {
 		return nil, errors.New("httpkey: the handler is nil")
 	}
-	g, err := newGuard(config)
+	p, err := newProtector(config)
 	if err != nil {
 		return nil, err
 	}
@@ -64,11 +64,11 @@ func (f front[E, R]) protect(fn Handler[E, R], config Config) (Handler[E, R], er
 		if r.Method == "" {
 			return none, errOtherEvent
 		}
-		key, protected := g.admit(r)
+		key, protected := p.admit(r)
 		if !protected {
 			return fn(ctx, event)
 		}
-		switch response, _, err := g.answer(r, key, call); {
+		switch response, _, err := p.answer(r, key, call); {
 		case err != nil:
 			return none, err
 		case response == call.response && call.hasStatus:
@@ -90,10 +90,10 @@ type typedCall[E Event, R any] struct {
 	hasStatus bool
 }
 
-func (c *typedCall[E, R]) handle(r *http.Request) (_ reply, err error) {
+func (c *typedCall[E, R]) handle(r *http.Request) (_ handled, err error) {
 	if c.result, err = c.fn(r.Context(), c.event); err == nil {
 		c.response = c.front.read(&c.event, &c.result)
 		c.hasStatus = c.response.Status >= http.StatusOK
 	}
-	return reply{Response: c.response}, err
+	return handled{Response: c.response}, err
 }

@@ -1,0 +1,190 @@
+package httpkey
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/internal/keys/query"
+	"github.com/lambdaonce/lambdaonce/internal/typed"
+)
+
+// protector holds the rules that every front shares.
+type protector struct {
+	Config
+	runner  *typed.Runner[*httpresponse.Response]
+	keys    *keys.Deriver
+	keyPath *query.Expression // nil for the whole request
+}
+
+// handler is a front's way to run the user's code.
+type handler interface {
+	handle(*http.Request) (handled, error)
+}
+
+// handled is what a handler answered.
+type handled struct {
+	*httpresponse.Response
+	// lost, if set, takes the place of a response of which only the status is known.
+	lost *problem
+}
+
+// protectedRequest is one request on its way through a protector.
+type protectedRequest struct {
+	// request is a copy, which reads from body.
+	request http.Request
+	body    bufferedBody
+	// What the handler returned, if it ran.
+	response *httpresponse.Response
+	err      error
+}
+
+// releaseError is a response that is sent but not stored.
+type releaseError struct{ status int }
+
+func (e releaseError) Error() string {
+	return fmt.Sprintf("httpkey: the handler answered %d, which is not stored", e.status)
+}
+
+// Timeout makes the protocol abandon the attempt: after a 504, the work may still
+// be under way at the other end.
+func (e releaseError) Timeout() bool { return e.status == http.StatusGatewayTimeout }
+
+// release ends an attempt whose response is not stored. Only a 5xx leaves open what
+// the handler has done.
+func release(status int) error {
+	if status < http.StatusInternalServerError {
+		return idempotency.NoEffect(releaseError{status})
+	}
+	return releaseError{status}
+}
+
+func newProtector(config Config) (*protector, error) {
+	config, err := config.resolve()
+	if err != nil {
+		return nil, fmt.Errorf("httpkey: %w", err)
+	}
+	p := &protector{Config: config}
+	if p.keys, err = keys.New(keys.Rules{Name: config.Name}); err != nil {
+		return nil, fmt.Errorf("httpkey: Config.%w", err)
+	}
+	if config.KeyPath != "" {
+		if p.keyPath, err = query.Compile(config.KeyPath, query.Key, canon.Normal); err != nil {
+			return nil, fmt.Errorf("httpkey: Config.KeyPath: %w", err)
+		}
+	}
+	p.runner, err = typed.NewRunner[*httpresponse.Response](config.protocol(), responseCodec{config.Codec})
+	if err != nil {
+		return nil, fmt.Errorf("httpkey: %w", err)
+	}
+	return p, nil
+}
+
+// admit reports whether the request is protected, and with what key, if it has
+// one. Any other request goes to the handler untouched.
+func (p *protector) admit(r *http.Request) (key clientKey, protected bool) {
+	if !hasName(p.Methods, r.Method) {
+		return key, false
+	}
+	key = p.readKey(r.Header)
+	if key != (clientKey{}) || p.Mode != Optional {
+		return key, true
+	}
+	if p.Observer != nil {
+		p.Observer(r.Context(), idempotency.Event{Name: p.Name, Outcome: idempotency.OutcomeUnprotected, Attempt: 1})
+	}
+	return key, false
+}
+
+// answer returns what to send: the very response that the handler returned, a
+// replay or a problem. It returns an error only if a handler did, now or as a
+// stored Final error.
+func (p *protector) answer(r *http.Request, key clientKey, h handler) (_ *httpresponse.Response, storedKey string, _ error) {
+	// A client that hangs up cancels nothing, but the server's deadline holds.
+	ctx := context.WithoutCancel(r.Context())
+	if deadline, ok := r.Context().Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
+	in := &protectedRequest{request: *r}
+	defer in.body.release()
+	defer removeUploads(&in.request, r)
+
+	id, refusal := p.identify(in, key)
+	request := engine.Request{Key: id.Key, Fingerprint: id.Fingerprint}
+	if key.text == "" {
+		request.TTL, request.Recurring = p.DerivedTTL, true
+	}
+	call := p.runner.Begin(ctx, typed.Request{Request: request, Refusal: refusal})
+	var answer typed.Answer[*httpresponse.Response]
+	var err error
+	defer func() { call.End(ctx, err) }()
+
+	// Where the environment has switched protection off, that waives only the need for a key.
+	if err = call.Acquire(ctx); err == nil && !errors.Is(refusal, idempotency.ErrNoKey) {
+		err = refusal
+	}
+	if err == nil {
+		answer, err = call.Answer(ctx, func(ctx context.Context) (*httpresponse.Response, error) { return p.run(ctx, in, h) })
+	}
+	_, released := errors.AsType[releaseError](err)
+	switch {
+	case err == nil && answer.Replayed:
+		return p.replay(answer.Out, r.Header), id.Key, nil
+	case err == nil, released && in.err == nil:
+		return in.response, id.Key, nil
+	case in.err != nil, answer.Failure != nil:
+		return nil, id.Key, err
+	}
+	return p.refuse(ctx, id.Key, problemFor(err)), id.Key, nil
+}
+
+// run calls the handler, and returns what is to be stored.
+func (p *protector) run(ctx context.Context, in *protectedRequest, h handler) (*httpresponse.Response, error) {
+	in.request = *in.request.WithContext(ctx)
+	in.body.rewind(&in.request)
+
+	answered, err := h.handle(&in.request)
+	if err != nil {
+		in.err = err
+		return nil, err
+	}
+	in.response = answered.Response
+	status := answered.Status
+	switch {
+	case status == 0 && len(answered.Body) == 0 && ctx.Err() != nil:
+		// The handler gave up, which is not the empty 200 that net/http would send.
+		return nil, unavailable(context.Cause(ctx))
+	case status < http.StatusOK:
+		status, in.response.Status = http.StatusOK, http.StatusOK
+	}
+	if answered.lost != nil {
+		*in.response = *p.refuse(ctx, idempotency.AttemptFrom(ctx).Key, answered.lost)
+	}
+	if status >= http.StatusMultipleChoices && !p.Keep(status) {
+		return nil, release(status)
+	}
+	// A stored 4xx is a result to the protocol, but to the handler it is a Final error.
+	if pending := engine.AttemptFrom(ctx).Pending; pending != nil && status >= http.StatusBadRequest {
+		pending.CountAsFinal()
+	}
+	return storable(in.response, in.request.Header), nil
+}
+
+// refuse returns a problem's response, and logs what only the server can mend.
+func (p *protector) refuse(ctx context.Context, storedKey string, refusal *problem) *httpresponse.Response {
+	if refusal.logged {
+		cmp.Or(p.Logger, slog.Default()).ErrorContext(ctx, "httpkey: a request failed",
+			"name", p.Name, "key", storedKey, "code", refusal.code, "error", refusal.cause)
+	}
+	return refusal.response()
+}
