@@ -86,7 +86,6 @@ func TestARequestWithoutAKeyIsExplained(t *testing.T) {
 		order:                               "not an HTTP request",
 		request(`"Idempotency-Key": "a,b"`): "more than one key",
 		request(""):                         "selects nothing",
-		`{"httpMethod": "OPTIONS"}`:         "its method",
 	} {
 		out := cli(event, "key", "--name", "api", "--scope", "s", "--key-path", "absent")
 		assert.Equal(t, exitUsage, out.code)

@@ -6,10 +6,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
-
-	"github.com/lambdaonce/lambdaonce/internal/gunzip"
 )
 
 const (
@@ -108,26 +105,6 @@ func readAtMost(data []byte, reader io.ReadCloser, declared, limit int64) ([]byt
 			return data, err
 		}
 	}
-}
-
-// decodeContent undoes gzip, whose bytes may differ from one retry to the next.
-// What does not inflate is for the handler to judge.
-func decodeContent(header http.Header, body []byte, limit int64) ([]byte, error) {
-	if !isGzip(header["Content-Encoding"]) {
-		return body, nil
-	}
-	inflated, err := gunzip.Bytes(body, limit)
-	switch {
-	case errors.Is(err, gunzip.ErrTooLarge):
-		return nil, bodyTooLarge(limit)
-	case err != nil:
-		return body, nil //nolint:nilerr // It is compared as bytes.
-	}
-	return inflated, nil
-}
-
-func isGzip(codings []string) bool {
-	return len(codings) == 1 && strings.EqualFold(strings.TrimSpace(codings[0]), "gzip")
 }
 
 // removeUploads deletes the temporary files of a form that was parsed on a copy

@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	keyHeader      = "Idempotency-Key"
-	oldKeyHeader   = "X-Idempotency-Key"
 	replayedHeader = "Idempotent-Replayed"
 
 	defaultDerivedTTL = 5 * time.Minute
@@ -156,8 +154,9 @@ func (c Config) resolve() (Config, error) {
 	if i := slices.IndexFunc(c.Methods, isNotToken); i >= 0 {
 		return c, fmt.Errorf("Config.Methods: %q is not a method", c.Methods[i])
 	}
-	c.Headers = slices.Clone(orDefault(c.Headers, keyHeader, oldKeyHeader))
-	c.Methods = slices.Clone(orDefault(c.Methods, http.MethodPost, http.MethodPatch))
+	if c.Methods = slices.Clone(c.Methods); len(c.Methods) == 0 {
+		c.Methods = []string{http.MethodPost, http.MethodPatch}
+	}
 	if c.KeyPath == "" {
 		c.DerivedTTL = cmp.Or(c.DerivedTTL, defaultDerivedTTL)
 	}
@@ -174,13 +173,6 @@ func (c Config) protocol() typed.Config {
 		Name: c.Name, Store: c.Store, TTL: c.TTL, Lease: c.Lease, Wait: c.Wait, HoldAbandoned: c.HoldAbandoned,
 		CacheBytes: c.CacheBytes, StoreTimeout: c.StoreTimeout, Observer: c.Observer, Logger: c.Logger,
 	}
-}
-
-func orDefault(given []string, defaults ...string) []string {
-	if len(given) == 0 {
-		return defaults
-	}
-	return given
 }
 
 func isNotToken(name string) bool {

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"io"
 	"iter"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -110,21 +111,18 @@ func mergeHeaders(single map[string]string, multi map[string][]string) http.Head
 
 // joinQuery is mergeHeaders for the query.
 func joinQuery(single map[string]string, multi map[string][]string, escape func(string) string) string {
-	var pairs []formField
-	for name, values := range multi {
-		for _, value := range values {
-			pairs = append(pairs, formField{name: name, value: value})
-		}
-	}
+	values := url.Values{}
+	maps.Copy(values, multi)
 	for name, value := range single {
 		if len(multi[name]) == 0 {
-			pairs = append(pairs, formField{name: name, value: value})
+			values.Set(name, value)
 		}
 	}
-	sortByName(pairs)
 	var query strings.Builder
-	for _, pair := range pairs {
-		query.WriteString("&" + escape(pair.name) + "=" + escape(pair.value))
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		for _, value := range values[name] {
+			query.WriteString("&" + escape(name) + "=" + escape(value))
+		}
 	}
 	return strings.TrimPrefix(query.String(), "&")
 }

@@ -1,51 +1,26 @@
 package httpkey
 
 import (
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 
 	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/gunzip"
 	"github.com/lambdaonce/lambdaonce/internal/http/headerkey"
-	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+	"github.com/lambdaonce/lambdaonce/internal/http/requestkey"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
-	"github.com/lambdaonce/lambdaonce/internal/keys/query"
 )
 
-// clientKey is what a request's headers say. The zero value is no key.
-type clientKey struct {
-	text    string
-	refusal *problem
-}
-
-// readKey looks at every header, since a map that was filled by hand may spell
-// a name in any way, or in several.
-func (p *protector) readKey(header http.Header) (key clientKey) {
-	for name, values := range header {
-		if !hasName(p.Headers, name) {
-			continue
-		}
-		for _, value := range values {
-			text, err := headerkey.Parse(value)
-			if err == nil && key.text != "" && key.text != text {
-				err = headerkey.ErrConflict
-			}
-			switch {
-			case errors.Is(err, headerkey.ErrConflict):
-				return clientKey{refusal: badRequest("key_conflict", "The request cannot be used: %v.", err)}
-			case err != nil:
-				return clientKey{refusal: badRequest("key_malformed", "The %s header cannot be used: %v.", http.CanonicalHeaderKey(name), err)}
-			}
-			key.text = text
-		}
-	}
-	return key
+// sentKey is what a request's headers say. The zero value is no key.
+type sentKey struct {
+	text string
+	err  error
 }
 
 // identify reads the request, and returns its stored key and fingerprint or a *problem.
-func (p *protector) identify(in *protectedRequest, key clientKey) (none keys.Identity, err error) {
+func (p *protector) identify(in *protectedRequest, key sentKey) (none keys.Identity, err error) {
 	r, limit := &in.request, int64(p.MaxBodyBytes)
 	sent, err := in.body.fill(r, limit)
 	if err != nil {
@@ -59,32 +34,23 @@ func (p *protector) identify(in *protectedRequest, key clientKey) (none keys.Ide
 	switch {
 	case err != nil:
 		return none, unknownCaller(err)
-	case key.refusal != nil:
-		return none, key.refusal
+	case errors.Is(key.err, headerkey.ErrConflict):
+		return none, badRequest("key_conflict", "The request cannot be used: %v.", headerkey.ErrConflict)
+	case key.err != nil:
+		return none, badRequest("key_malformed", "The %v.", key.err)
 	case key.text == "" && p.Mode != Hybrid:
-		return none, keyMissing(fmt.Sprintf("Send the header %s with a new value, such as a UUID, and repeat it on each retry.", p.Headers[0]),
-			fault.NoKey("the request has no %s header", p.Headers[0]))
+		return none, keyMissing(fmt.Sprintf("Send the header %s with a new value, such as a UUID, and repeat it on each retry.", p.keys.Headers[0]),
+			fault.NoKey("the request has no %s header", p.keys.Headers[0]))
 	case mayBeDrained(r, sent) && (key.text == "" || r.Header.Get("Content-Type") != ""):
 		return none, lengthRequired()
 	}
-	body, err := decodeContent(r.Header, sent, limit)
-	if err != nil {
-		return none, err
+	id, err := p.keys.FromRequest(requestkey.Caller{Tenant: keys.Tenant(r.Context()), Scope: scope}, key.text, r, sent)
+	switch {
+	case errors.Is(err, gunzip.ErrTooLarge):
+		return none, bodyTooLarge(limit)
+	case err != nil:
+		return none, keyMissing(fmt.Sprintf("Send the header %s, or a JSON body with one value for %s.", p.keys.Headers[0], p.KeyPath), err)
 	}
-
-	tenant, digest := keys.Tenant(r.Context()), fingerprint(r, body)
-	var digits [2 * len(digest)]byte
-	id := keys.Identity{Fingerprint: string(hex.AppendEncode(digits[:0], digest[:]))}
-	if key.text != "" {
-		id.Key = p.keys.ClientKey(tenant, scope, key.text)
-		return id, nil
-	}
-	if p.keyPath != nil {
-		if digest, err = selectedDigest(r, body, p.keyPath); err != nil {
-			return none, p.underivable(err)
-		}
-	}
-	id.Key = p.keys.DerivedKey(tenant, scope, digest[:])
 	return id, nil
 }
 
@@ -92,29 +58,4 @@ func (p *protector) identify(in *protectedRequest, key clientKey) (none keys.Ide
 // has read it, all such requests would look the same.
 func mayBeDrained(r *http.Request, body []byte) bool {
 	return len(body) == 0 && r.ContentLength < 0
-}
-
-// selectedDigest covers the method and the path too, so that one order can be
-// both paid and refunded.
-func selectedDigest(r *http.Request, body []byte, keyPath *query.Expression) (sum digest, err error) {
-	doc, err := parseJSON(body)
-	if err != nil {
-		return sum, err
-	}
-	defer doc.Release()
-	path, _ := target(r)
-	err = keyPath.Select(doc.Root(), func(value any) (err error) {
-		sum, err = canon.SumValue(append(appendTexts(nil, r.Method, path), kindSelected), value)
-		return err
-	})
-	return sum, err
-}
-
-func (p *protector) underivable(err error) *problem {
-	cause := fault.BadInput
-	if _, missing := errors.AsType[query.MissingError](err); missing {
-		cause = fault.NoKey
-	}
-	return keyMissing(fmt.Sprintf("Send the header %s, or a JSON body with one value for %s.", p.Headers[0], p.keyPath),
-		cause("KeyPath %#q: %w", p.keyPath, err))
 }

@@ -11,18 +11,15 @@ import (
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
-	"github.com/lambdaonce/lambdaonce/internal/json/canon"
-	"github.com/lambdaonce/lambdaonce/internal/keys"
-	"github.com/lambdaonce/lambdaonce/internal/keys/query"
+	"github.com/lambdaonce/lambdaonce/internal/http/requestkey"
 	"github.com/lambdaonce/lambdaonce/internal/typed"
 )
 
 // protector holds the rules that every front shares.
 type protector struct {
 	Config
-	runner  *typed.Runner[*httpresponse.Response]
-	keys    *keys.Deriver
-	keyPath *query.Expression // nil for the whole request
+	runner *typed.Runner[*httpresponse.Response]
+	keys   *requestkey.Deriver
 }
 
 // handler is a front's way to run the user's code.
@@ -73,13 +70,9 @@ func newProtector(config Config) (*protector, error) {
 		return nil, fmt.Errorf("httpkey: %w", err)
 	}
 	p := &protector{Config: config}
-	if p.keys, err = keys.New(keys.Rules{Name: config.Name}); err != nil {
+	rules := requestkey.Rules{Name: config.Name, KeyPath: config.KeyPath, Headers: config.Headers, MaxBodyBytes: config.MaxBodyBytes}
+	if p.keys, err = requestkey.New(rules); err != nil {
 		return nil, fmt.Errorf("httpkey: Config.%w", err)
-	}
-	if config.KeyPath != "" {
-		if p.keyPath, err = query.Compile(config.KeyPath, query.Key, canon.Normal); err != nil {
-			return nil, fmt.Errorf("httpkey: Config.KeyPath: %w", err)
-		}
 	}
 	p.runner, err = typed.NewRunner[*httpresponse.Response](config.protocol(), responseCodec{config.Codec})
 	if err != nil {
@@ -90,12 +83,12 @@ func newProtector(config Config) (*protector, error) {
 
 // admit reports whether the request is protected, and with what key, if it has
 // one. Any other request goes to the handler untouched.
-func (p *protector) admit(r *http.Request) (key clientKey, protected bool) {
+func (p *protector) admit(r *http.Request) (key sentKey, protected bool) {
 	if !hasName(p.Methods, r.Method) {
 		return key, false
 	}
-	key = p.readKey(r.Header)
-	if key != (clientKey{}) || p.Mode != Optional {
+	key.text, key.err = p.keys.SentKey(r.Header)
+	if key != (sentKey{}) || p.Mode != Optional {
 		return key, true
 	}
 	if p.Observer != nil {
@@ -107,7 +100,7 @@ func (p *protector) admit(r *http.Request) (key clientKey, protected bool) {
 // answer returns what to send: the very response that the handler returned, a
 // replay or a problem. It returns an error only if a handler did, now or as a
 // stored Final error.
-func (p *protector) answer(r *http.Request, key clientKey, h handler) (_ *httpresponse.Response, storedKey string, _ error) {
+func (p *protector) answer(r *http.Request, key sentKey, h handler) (_ *httpresponse.Response, storedKey string, _ error) {
 	// A client that hangs up cancels nothing, but the server's deadline holds.
 	ctx := context.WithoutCancel(r.Context())
 	if deadline, ok := r.Context().Deadline(); ok {

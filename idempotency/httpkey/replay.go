@@ -27,7 +27,7 @@ func storable(response *httpresponse.Response, request http.Header) *httprespons
 		name := strings.TrimPrefix(field.Name, http.TrailerPrefix)
 		return hasName(unstored, name) || lists(connection, name)
 	}
-	negotiated := isGzip(response.Values("Content-Encoding")) && acceptsGzip(request)
+	negotiated := httpresponse.IsGzip(response.Values("Content-Encoding")) && acceptsGzip(request)
 	if !negotiated && !slices.ContainsFunc(response.Fields, dropped) {
 		return response
 	}

@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/lambdaonce/lambdaonce/internal/http/requestkey"
 )
 
 const (
@@ -50,8 +52,8 @@ type Transport struct {
 // RoundTrip implements http.RoundTripper. When it runs out of attempts, or of time
 // for the next pause, it returns the last reply or error.
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	base, name := cmp.Or(t.Base, http.DefaultTransport), cmp.Or(t.Header, keyHeader)
-	key := cmp.Or(headerValue(r.Header, name), headerValue(r.Header, keyHeader), headerValue(r.Header, oldKeyHeader))
+	base, name := cmp.Or(t.Base, http.DefaultTransport), cmp.Or(t.Header, requestkey.Header)
+	key := cmp.Or(headerValue(r.Header, name), headerValue(r.Header, requestkey.Header), headerValue(r.Header, requestkey.OldHeader))
 	if key == "" && r.Method != http.MethodPost && r.Method != http.MethodPatch {
 		return base.RoundTrip(r)
 	}

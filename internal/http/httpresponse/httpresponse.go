@@ -61,6 +61,11 @@ func (r *Response) Values(name string) (values []string) {
 	return values
 }
 
+// IsGzip reports whether the values of Content-Encoding say gzip and no more.
+func IsGzip(codings []string) bool {
+	return len(codings) == 1 && strings.EqualFold(strings.TrimSpace(codings[0]), "gzip")
+}
+
 // Apply makes the handler's changes to header.
 func (r *Response) Apply(header http.Header) {
 	for _, field := range r.Fields {
