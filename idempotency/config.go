@@ -61,6 +61,10 @@ type Config struct {
 	// long. Default: 3 seconds.
 	StoreTimeout time.Duration
 
+	// Codec changes the bytes that are stored of your data, to encrypt them: the
+	// result, and the fields of a Final error. Default: they are stored in clear.
+	Codec Codec[[]byte]
+
 	// Format is PowertoolsPython or PowertoolsTypeScript to use that language's
 	// keys and items, with Name as the whole prefix. Default: this library's own.
 	Format persistence.Format
@@ -69,6 +73,7 @@ type Config struct {
 	Observer func(context.Context, Event)
 
 	// Logger receives faults, and never an input, result or raw key.
-	// Default: slog.Default().
+	// Default: slog.Default(), but JSON lines where Lambda's log format is JSON
+	// and the program has set no default of its own.
 	Logger *slog.Logger
 }

@@ -51,11 +51,15 @@ var (
 // text is stored as it is, past any codec. Final(nil) is nil.
 func Final(err error) error { return failure.Mark(err) }
 
-// FinalError is what Call returns for a [Final] error, first and on every
-// replay. Its field Type is Lambda's errorType, and Message is the text.
+// FinalError is what Call returns for a [Final] error. It is the same on the
+// first call and on every replay. Its field Message is the text, and Type, which
+// is Lambda's errorType, names the outermost error that does more than add text.
 //
-// errors.Is matches the original and the errors inside it by type name and text,
-// so sentinels keep working; errors.As finds them on the first call only.
+// errors.Is matches the errors inside it by type name and text, so sentinels keep
+// working. errors.As finds a copy of each concrete type, with its exported fields
+// but those tagged `json:"-"`, provided that they give the copy the same text.
+// A function with a Hooks.Codec keeps those copies only if it has a Config.Codec.
+//
 // Returning a FinalError from another wrapped function does not make that
 // function's outcome final.
 type FinalError = failure.FinalError

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 type stringHooks = idempotency.Hooks[order, string]
@@ -120,4 +123,21 @@ func TestHookErrorsAreNotLogged(t *testing.T) {
 		assert.Contains(r, r.log.String(), "ran unprotected")
 		assert.NotContains(r, r.log.String(), "s3cret")
 	})
+}
+
+func TestFaultsKeepTheirLevelUnderLambdasJSONLogs(t *testing.T) {
+	out, err := os.Create(filepath.Join(t.TempDir(), "stdout"))
+	require.NoError(t, err)
+	defer func(stdout *os.File) { os.Stdout = stdout }(os.Stdout) //nolint:reassign // Lambda reads the log there.
+	os.Stdout = out                                               //nolint:reassign // as above
+	t.Setenv("AWS_LAMBDA_LOG_FORMAT", "JSON")
+
+	scenario(t, func(r *rig) {
+		r.config.Logger = nil
+		r.store.intercept(func(write) error { return persistence.ErrRejected })
+		require.ErrorIs(r, r.callErr(r.answering("ok")), idempotency.ErrStore)
+	})
+	line, err := os.ReadFile(out.Name())
+	require.NoError(t, err)
+	assert.Regexp(t, `^\{"timestamp":"[^"]+","level":"ERROR","message":"idempotency: the store failed"`, string(line))
 }

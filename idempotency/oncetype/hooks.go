@@ -11,7 +11,8 @@ type Hooks[In, Out any] struct {
 	// and an error is returned to the caller as it is.
 	Key func(ctx context.Context, in In) (string, error)
 
-	// Codec writes and reads stored results. Default: JSON.
+	// Codec writes and reads stored results, as with protobuf. To encrypt, use
+	// Config.Codec, which covers more. Default: JSON.
 	Codec Codec[Out]
 
 	// OnReplay sees each replayed result and returns what the caller gets. The

@@ -105,7 +105,8 @@ func (f *function[In, Request, Answer, Out, W]) runCall(ctx context.Context, jou
 // keep saves how the call ended, and returns it as a retry would read it.
 func keep[Answer any](ctx context.Context, journal *journal, answer Answer, refusal error) reply[Answer] {
 	ended := reply[Answer]{answer: answer}
-	if refused, ok := failure.Of(idempotency.Final(refusal)); ok {
+	if refused := failure.Of(idempotency.Final(refusal)); refused != nil {
+		refused = failure.Protect(refused, journal.Codec != nil, true)
 		ended.failure = new(failure.Store(refused))
 	}
 	// An answer that cannot be saved must not hold up Finish: the call has had its

@@ -71,7 +71,7 @@ func New(config Config) (*Engine, error) {
 // Config returns the settings in force.
 func (e *Engine) Config() Config { return e.config }
 
-func (c *Config) logger() *slog.Logger { return cmp.Or(c.Logger, slog.Default()) }
+func (c *Config) logger() *slog.Logger { return Logger(c.Logger) }
 
 func (c *Config) formattedStore() (persistence.Store, error) {
 	if c.Store == nil {

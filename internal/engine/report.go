@@ -1,11 +1,15 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"time"
+
+	"github.com/aws/aws-lambda-go/lambdacontext"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
@@ -94,6 +98,17 @@ func (c *Call) log(ctx context.Context, event oncetype.Event) {
 		attrs = append(attrs, slog.String("error", cause.Error()))
 	}
 	c.config.logger().LogAttrs(ctx, level, "idempotency: "+message, attrs...)
+}
+
+var untouchedDefault = slog.Default()
+
+// Logger returns the configured logger, or else the default. Under Lambda's JSON
+// log format the text of slog's own default counts as INFO, and may be dropped.
+func Logger(configured *slog.Logger) *slog.Logger {
+	if configured == nil && slog.Default() == untouchedDefault && os.Getenv("AWS_LAMBDA_LOG_FORMAT") == "JSON" {
+		return slog.New(slog.NewJSONHandler(os.Stdout, &slog.HandlerOptions{ReplaceAttr: lambdacontext.ReplaceAttr}))
+	}
+	return cmp.Or(configured, slog.Default())
 }
 
 // unlessWrapped returns an error of the given kind, or nil if a hook has put its own text around it.

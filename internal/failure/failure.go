@@ -1,4 +1,5 @@
-// Package failure is a Final error: its mark, and its stored form.
+// Package failure is a Final error: its mark, and the one form in which the
+// first caller and every later one get it.
 package failure
 
 import (
@@ -23,26 +24,36 @@ func Mark(err error) error {
 	return finalMark{err}
 }
 
-// FinalError is a failure as its callers get it.
+// FinalError is a failure as its callers get it. It holds only what is stored,
+// never the original, so that a retry takes the branch that the first call took.
 type FinalError struct {
-	// Type is the original's Go type name, which is Lambda's errorType.
+	// Type is the name of the outermost error that does more than add text.
 	Type string
 	// Message is the original's text.
 	Message string
 
-	wraps    []result.Cause
-	original error // nil on a replay
+	causes []result.Cause // the original, and the errors inside it
+	values values
+	// secret says that the values must not be stored in clear.
+	secret bool
 }
 
 func (e *FinalError) Error() string { return e.Message }
 
-// Unwrap returns the function's own error, or nil on a replay.
-func (e *FinalError) Unwrap() error { return e.original }
-
 // Is reports whether the failure holds an error of the target's type and text.
 func (e *FinalError) Is(target error) bool {
 	cause := describe(target)
-	return cause == result.Cause{Type: e.Type, Message: e.Message} || slices.Contains(e.wraps, cause)
+	return cause == result.Cause{Type: e.Type, Message: e.Message} || slices.Contains(e.causes, cause)
+}
+
+// As gives the target a copy of the first error of its type in the failure.
+func (e *FinalError) As(target any) bool {
+	into := reflect.ValueOf(target).Elem()
+	value, ok := e.values.restore(into.Type())
+	if ok {
+		into.Set(value)
+	}
+	return ok
 }
 
 // finality is met by the mark and by FinalError. The outermost one decides, so
@@ -59,33 +70,65 @@ type finalMark struct{ error }
 func (m finalMark) Unwrap() error   { return m.error }
 func (finalMark) settlesCall() bool { return true }
 
-// Of returns the failure that a function's error asks to have stored.
-func Of(err error) (*FinalError, bool) {
-	if found, ok := errors.AsType[finality](err); !ok || !found.settlesCall() {
-		return nil, false
+// IsMarked reports whether an error asks to be stored.
+func IsMarked(err error) bool {
+	found, ok := errors.AsType[finality](err)
+	return ok && found.settlesCall()
+}
+
+// Of returns the failure that a marked error stands for, or nil for any other.
+func Of(err error) *FinalError {
+	if !IsMarked(err) {
+		return nil
 	}
-	if mark, ok := err.(finalMark); ok { //nolint:errorlint // a wrapper around the mark adds its own text
-		err = mark.error
+	e := &FinalError{values: values{}}
+	e.add(err)
+	return e.named()
+}
+
+// add walks an error's tree in the order of errors.As.
+func (e *FinalError) add(err error) {
+	switch err := err.(type) { //nolint:errorlint // this is the walk
+	case nil:
+		return
+	case finalMark:
+	case *FinalError:
+		if len(err.causes) == 0 {
+			e.causes = append(e.causes, describe(err))
+		}
+		e.causes, e.secret = append(e.causes, err.causes...), e.secret || err.secret
+		for name, value := range err.values {
+			if e.values[name] == nil {
+				e.values[name] = value
+			}
+		}
+	default:
+		e.causes = append(e.causes, describe(err))
+		e.values.keep(err)
 	}
-	cause := describe(err)
-	return &FinalError{Type: cause.Type, Message: cause.Message, wraps: appendWrapped(nil, err), original: err}, true
+	inner := []error{errors.Unwrap(err)}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		inner = joined.Unwrap()
+	}
+	for _, err := range inner {
+		if len(e.causes) <= maxWrapped {
+			e.add(err)
+		}
+	}
 }
 
-// Restore returns the error that a replay gets.
-func Restore(failure result.Failure) *FinalError {
-	return &FinalError{Type: failure.Type, Message: failure.Message, wraps: failure.Wraps}
+// textWrappers are the types with which fmt, errors and pkg/errors wrap an error.
+var textWrappers = []string{"wrapError", "wrapErrors", "joinError", "withMessage", "withStack"}
+
+func (e *FinalError) named() *FinalError {
+	e.causes = e.causes[:min(len(e.causes), 1+maxWrapped)]
+	telling := slices.IndexFunc(e.causes, func(c result.Cause) bool { return !slices.Contains(textWrappers, c.Type) })
+	e.Type, e.Message = e.causes[max(0, telling)].Type, e.causes[0].Message
+	return e
 }
 
-// Store returns the stored form.
-func Store(e *FinalError) result.Failure {
-	return result.Failure{Cause: result.Cause{Type: e.Type, Message: e.Message}, Wraps: e.wraps}
-}
-
-// ForLambda returns an error that Lambda reports under the original's type name.
+// ForLambda returns an error that Lambda reports under the failure's Type.
 func ForLambda(e *FinalError) error {
-	if _, nested := errors.AsType[finality](e.original); e.original != nil && !nested {
-		return e.original
-	}
 	return messages.InvokeResponse_Error{Type: e.Type, Message: e.Message}
 }
 
@@ -103,24 +146,4 @@ func describe(err error) result.Cause {
 	}
 	// fmt survives an Error method that panics, as that of an empty errors.Is target may.
 	return result.Cause{Type: errorType.Name(), Message: fmt.Sprint(struct{ error }{err})}
-}
-
-func appendWrapped(causes []result.Cause, err error) []result.Cause {
-	if failure, ok := err.(*FinalError); ok { //nolint:errorlint // a replayed one has nothing to unwrap
-		return append(causes, failure.wraps[:min(len(failure.wraps), maxWrapped-len(causes))]...)
-	}
-	inner := []error{errors.Unwrap(err)}
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		inner = joined.Unwrap()
-	}
-	for _, err := range inner {
-		if err == nil || len(causes) == maxWrapped {
-			continue
-		}
-		if _, marked := err.(finalMark); !marked { //nolint:errorlint // this is the walk
-			causes = append(causes, describe(err))
-		}
-		causes = appendWrapped(causes, err)
-	}
-	return causes
 }

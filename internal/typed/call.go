@@ -79,7 +79,7 @@ func (c *Call[Out]) Replays() bool { return c.stored != nil }
 // Answer runs fn and stores its outcome, or replays the stored one.
 func (c *Call[Out]) Answer(ctx context.Context, fn func(context.Context) (Out, error)) (_ Answer[Out], err error) {
 	t := &c.task
-	*t = task[Out]{fn: fn, codec: c.runner.codec, key: c.request.Key}
+	*t = task[Out]{fn: fn, runner: c.runner, key: c.request.Key}
 	switch {
 	case c.held != nil:
 		c.stored, err = c.held.Run(ctx, t)

@@ -48,8 +48,11 @@ func New[In, Out any](config Config, hooks oncetype.Hooks[In, Out]) (*Function[I
 	case config.FingerprintPath == "":
 		f.unhashable = unhashable
 	}
-	f.Runner, err = NewRunner(config, hooks.Codec)
-	return f, err
+	if f.Runner, err = NewRunner(config, hooks.Codec); err != nil {
+		return nil, err
+	}
+	f.Runner.secret = hooks.Codec != nil
+	return f, nil
 }
 
 // Do makes one whole call.

@@ -2,7 +2,6 @@ package typed
 
 import (
 	"context"
-	"sync"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
@@ -22,17 +21,40 @@ func (f *Function[In, Out]) ReadEvent(ctx context.Context, event []byte) (_ Requ
 	if err != nil {
 		return Request{Refusal: err}, func() (none In, _ error) { return none, err }, func() {}
 	}
-	input := func() (In, error) {
-		in, err := govalue.Decode[In](doc.Root(), govalue.Floats)
-		if err != nil {
-			return in, fault.BadInput("decoding the event: %w", err)
+	e := &decoder[In]{doc: doc}
+	request := f.Identify(ctx, doc.Root(), e.decode)
+	return request, e.take, e.release
+}
+
+// decoder makes a function's argument from an event, at most once.
+type decoder[In any] struct {
+	doc     *canon.Document
+	decoded bool
+	in      In
+	err     error
+}
+
+func (d *decoder[In]) decode() (In, error) {
+	if !d.decoded {
+		d.decoded = true
+		if d.in, d.err = govalue.Decode[In](d.doc.Root(), govalue.Floats); d.err != nil {
+			d.err = fault.BadInput("decoding the event: %w", d.err)
 		}
-		return in, nil
 	}
-	if f.hooks.Key != nil {
-		input = sync.OnceValues(input)
+	return d.in, d.err
+}
+
+// take frees the document's memory before the function runs.
+func (d *decoder[In]) take() (In, error) {
+	defer d.release()
+	return d.decode()
+}
+
+func (d *decoder[In]) release() {
+	if d.doc != nil {
+		d.doc.Release()
+		d.doc = nil
 	}
-	return f.Identify(ctx, doc.Root(), input), input, doc.Release
 }
 
 // Identify applies the key and the fingerprint to an event. It asks for the input

@@ -3,7 +3,6 @@
 package typed
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +32,7 @@ type Config struct {
 	HoldAbandoned    bool
 	CacheBytes       int
 	StoreTimeout     time.Duration
+	Codec            oncetype.Codec[[]byte]
 	Format           persistence.Format
 	Observer         func(context.Context, oncetype.Event)
 	Logger           *slog.Logger
@@ -42,7 +42,10 @@ type Config struct {
 type Runner[Out any] struct {
 	Engine *engine.Engine
 
-	codec                 oncetype.Codec[Out] // nil for JSON
+	codec oncetype.Codec[Out]    // nil for JSON
+	seal  oncetype.Codec[[]byte] // Config.Codec
+	// secret says that the codec may be the user's way to encrypt.
+	secret                bool
 	keyOptional, disabled bool
 }
 
@@ -55,6 +58,9 @@ func NewRunner[Out any](config Config, codec oncetype.Codec[Out]) (*Runner[Out],
 	} else if config.Format != persistence.Native {
 		return nil, errors.New("Hooks.Codec: Powertools reads only JSON; give the result a MarshalJSON method instead")
 	}
+	if config.Codec != nil && config.Format != persistence.Native {
+		return nil, errors.New("Config.Codec: Powertools reads only JSON; give the result a MarshalJSON method instead")
+	}
 	eng, err := engine.New(engine.Config{
 		Name: config.Name, Store: config.Store, Format: config.Format, TTL: config.TTL, Lease: config.Lease,
 		Wait: config.Wait, StoreTimeout: config.StoreTimeout, HoldAbandoned: config.HoldAbandoned,
@@ -65,9 +71,9 @@ func NewRunner[Out any](config Config, codec oncetype.Codec[Out]) (*Runner[Out],
 	}
 	disabled, err := disabledByEnvironment()
 	if disabled {
-		cmp.Or(config.Logger, slog.Default()).Warn("idempotency: "+disabledVariable+" is set, so no call is protected", "name", config.Name)
+		engine.Logger(config.Logger).Warn("idempotency: "+disabledVariable+" is set, so no call is protected", "name", config.Name)
 	}
-	return &Runner[Out]{Engine: eng, codec: codec, keyOptional: config.KeyOptional, disabled: disabled}, err
+	return &Runner[Out]{Engine: eng, codec: codec, seal: config.Codec, keyOptional: config.KeyOptional, disabled: disabled}, err
 }
 
 // checkResult returns why JSON cannot carry a result. Lambda's streaming responses

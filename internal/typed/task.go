@@ -1,11 +1,11 @@
 package typed
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 
-	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
 	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/failure"
@@ -20,15 +20,15 @@ const maxBriefFailure = 200
 // task is a function as an engine.Task, and the answer that it or a replay gave.
 type task[Out any] struct {
 	fn     func(context.Context) (Out, error)
-	codec  oncetype.Codec[Out]
+	runner *Runner[Out]
 	key    string
 	answer Answer[Out]
 }
 
 func (t *task[Out]) Run(ctx context.Context) error {
 	out, err := t.fn(ctx)
-	if failed, ok := failure.Of(err); ok {
-		t.answer.Failure = failed
+	if failed := failure.Of(err); failed != nil {
+		t.answer.Failure = failure.Protect(failed, t.runner.seal != nil, t.runner.secret)
 		return nil
 	}
 	t.answer.Out = out
@@ -48,12 +48,16 @@ func (t *task[Out]) Content(ctx context.Context) (content result.Content, err er
 	switch {
 	case t.answer.Failure != nil:
 		content.Kind = result.Failed
-		content.Data, err = jsonio.Encode(failure.Store(t.answer.Failure))
-	case t.codec != nil:
-		content.Data, err = t.codec.Encode(ctx, t.key, t.answer.Out)
+		content.Data, err = failure.Encode(ctx, t.answer.Failure, t.key, t.runner.seal)
+		return content, err
+	case t.runner.codec != nil:
+		content.Data, err = t.runner.codec.Encode(ctx, t.key, t.answer.Out)
 	default:
 		content.Data, err = jsonio.Encode(t.answer.Out)
 		t.answer.JSON = content.Data
+	}
+	if err == nil && t.runner.seal != nil {
+		content.Data, err = t.runner.seal.Encode(ctx, t.key, bytes.Clone(content.Data))
 	}
 	return content, err
 }
@@ -74,21 +78,27 @@ func (t *task[Out]) replay(ctx context.Context, stored *engine.Stored, wantJSON 
 	t.answer = Answer[Out]{Replayed: true, Expires: stored.Expires}
 	switch {
 	case stored.Kind == result.Failed:
-		failed, err := jsonio.Decode[result.Failure](stored.Data)
-		if err != nil {
+		if t.answer.Failure, err = failure.Decode(ctx, stored.Data, t.key, t.runner.seal); err != nil {
 			return fault.Store("the call for %s failed for good, but its error cannot be read: %w", t.key, err)
 		}
-		t.answer.Failure = failure.Restore(failed)
+		return nil
 	case stored.Kind == result.Lost:
 		return fault.ResultLost("the call for %s succeeded, but its result could not be stored", t.key)
 	case stored.Kind != result.Value:
 		return fault.Store("the record of %s is completed, but holds no outcome", t.key)
-	case t.codec != nil:
-		t.answer.Out, err = t.codec.Decode(ctx, t.key, stored.Data)
+	}
+	data := stored.Data
+	if t.runner.seal != nil {
+		data, err = t.runner.seal.Decode(ctx, t.key, data)
+	}
+	switch {
+	case err != nil:
+	case t.runner.codec != nil:
+		t.answer.Out, err = t.runner.codec.Decode(ctx, t.key, data)
 	case !wantJSON:
-		t.answer.Out, err = jsonio.DecodeExact[Out](stored.Data)
-	case jsonio.Valid(stored.Data):
-		t.answer.JSON = stored.Data
+		t.answer.Out, err = jsonio.DecodeExact[Out](data)
+	case jsonio.Valid(data):
+		t.answer.JSON = data
 	default:
 		err = errors.New("it is not JSON")
 	}

@@ -4,6 +4,7 @@ package result
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -49,6 +50,10 @@ type Failure struct {
 	Cause
 	// Wraps lists the errors inside it, outermost first.
 	Wraps []Cause `json:"wraps,omitempty"`
+	// Values has the exported fields of those errors, by Go type.
+	Values map[string]json.RawMessage `json:"values,omitempty"`
+	// Sealed stands for Values where a codec has encoded them.
+	Sealed []byte `json:"sealed,omitempty"`
 }
 
 // Cause is one error's Go type name and text.

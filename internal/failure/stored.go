@@ -1,0 +1,64 @@
+package failure
+
+import (
+	"context"
+	"errors"
+
+	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
+)
+
+// Store returns the stored form, with the values in clear.
+func Store(e *FinalError) result.Failure {
+	return result.Failure{Cause: e.causes[0], Wraps: e.causes[1:], Values: e.values}
+}
+
+// Restore returns the error that a stored form stands for.
+func Restore(stored result.Failure) *FinalError {
+	return (&FinalError{causes: append([]result.Cause{stored.Cause}, stored.Wraps...), values: stored.Values}).named()
+}
+
+// Protect marks the values as secret if they are to be encrypted. If they are
+// not, it drops those that are secret already, or that the caller says are.
+func Protect(e *FinalError, encrypted, secret bool) *FinalError {
+	if !encrypted && (secret || e.secret) {
+		e.values = nil
+	}
+	e.secret = encrypted
+	return e
+}
+
+// Encode returns a key's Final error as it is stored. A codec covers its values.
+func Encode(ctx context.Context, e *FinalError, key string, codec oncetype.Codec[[]byte]) ([]byte, error) {
+	stored := Store(e)
+	if codec != nil && len(e.values) > 0 {
+		plain, err := jsonio.Encode(e.values)
+		if err != nil {
+			return nil, err
+		}
+		if stored.Sealed, err = codec.Encode(ctx, key, plain); err != nil {
+			return nil, err
+		}
+		stored.Values = nil
+	}
+	return jsonio.Encode(stored)
+}
+
+// Decode undoes Encode.
+func Decode(ctx context.Context, data []byte, key string, codec oncetype.Codec[[]byte]) (*FinalError, error) {
+	stored, err := jsonio.Decode[result.Failure](data)
+	if err != nil {
+		return nil, err
+	}
+	if len(stored.Sealed) == 0 {
+		return Restore(stored), nil
+	} else if codec == nil {
+		return nil, errors.New("it was stored with a Config.Codec, and there is none now")
+	}
+	plain, err := codec.Decode(ctx, key, stored.Sealed)
+	if err == nil {
+		stored.Values, err = jsonio.Decode[values](plain)
+	}
+	return Protect(Restore(stored), true, true), err
+}
