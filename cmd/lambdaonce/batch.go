@@ -1,43 +1,53 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-lambda-go/events"
 
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
-	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/internal/source"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-// deliveryPaths are package batch's default key paths, by source.
-var deliveryPaths = map[string]string{"sqs": keys.SQSDelivery, "kinesis": keys.KinesisDelivery, "dynamodb": keys.DynamoDBDelivery}
-
-// label is what names a message and its source.
-type label struct{ MessageID, EventID, EventSource string }
-
-func (l label) source() string { return strings.TrimPrefix(l.EventSource, "aws:") }
+// batchNames lists the values of --batch.
+func batchNames() string {
+	var names []string
+	for _, from := range source.Batches {
+		names = append(names, from.Name)
+	}
+	return strings.Join(names[:len(names)-1], ", ") + " or " + names[len(names)-1]
+}
 
 // batchSourceOf returns the value of --batch that suits an event, or "".
 func batchSourceOf(event []byte) string {
-	batch, err := jsonio.Decode[struct{ Records []label }](event)
-	if err != nil || len(batch.Records) == 0 || deliveryPaths[batch.Records[0].source()] == "" {
+	doc, err := canon.Parse(event)
+	if err != nil {
 		return ""
 	}
-	return batch.Records[0].source()
+	defer doc.Release()
+	kind := source.Of(doc.Root())
+	for _, from := range source.Batches {
+		if kind != nil && kind.Adapter == from.Kind.Adapter {
+			return from.Name
+		}
+	}
+	return ""
 }
 
 func (f *finder) messageKeys() ([]target, error) {
-	deliveryPath, known := deliveryPaths[f.batch]
-	if !known {
-		return nil, exitUsage.errorf("--batch is %q: use sqs, kinesis or dynamodb", f.batch)
+	i := slices.IndexFunc(source.Batches, func(from *source.Batch) bool { return strings.EqualFold(from.Name, f.batch) })
+	if i < 0 {
+		return nil, exitUsage.errorf("--batch is %q: use %s", f.batch, batchNames())
 	}
+	from := source.Batches[i]
 	if f.rules.KeyPath == "" && formats[f.format] != persistence.Native {
 		return nil, exitUsage.errorf("--batch needs --key-path in a Powertools format")
 	}
-	f.rules.KeyPath = keys.BatchKeyPath(keys.Rules{KeyPath: f.rules.KeyPath, Format: formats[f.format]}, deliveryPath)
+	f.rules.KeyPath = from.KeyPath(f.rules.KeyPath, formats[f.format])
 	deriver, err := f.deriver()
 	if err != nil {
 		return nil, err
@@ -46,53 +56,47 @@ func (f *finder) messageKeys() ([]target, error) {
 	if err != nil {
 		return nil, err
 	}
-	records, err := splitBatch(event)
-	if err != nil {
-		return nil, exitUsage.errorf("the event is neither a batch nor one of its records: %w", err)
+	delivery, err := splitBatch(from, event)
+	if suits := batchSourceOf(event); suits != "" && suits != from.Name {
+		return nil, exitUsage.errorf("the event is from %s, and --batch is %s", suits, f.batch)
+	} else if err != nil {
+		return nil, exitUsage.errorf("the event is neither %s nor one of its records: %w", from.Kind.Name, err)
 	}
 
 	var targets []target
 	derive := f.selector(deriver)
-	for i, record := range records {
-		l, err := jsonio.Decode[label](record)
-		if err != nil {
-			return nil, exitUsage.errorf("record %d: %w", i, err)
-		} else if l.EventSource != "" && l.source() != f.batch {
-			return nil, exitUsage.errorf("record %d is from %.40q, and --batch is %s", i, l.EventSource, f.batch)
-		}
-		if id := cmp.Or(l.MessageID, l.EventID); f.given("message") == "" || id == f.message {
-			found := derive(record)
-			found.Message = id
+	for _, record := range delivery.Records {
+		if f.given("message") == "" || record.ID == f.message {
+			found := derive(record.JSON())
+			found.Message = record.ID
 			targets = append(targets, found)
 		}
 	}
 	switch {
-	case len(records) == 0:
+	case len(delivery.Records) == 0:
 		return nil, exitUsage.errorf("the batch is empty")
 	case len(targets) == 0:
-		return nil, exitUsage.errorf("none of the batch's %d messages has the ID %q", len(records), f.message)
+		return nil, exitUsage.errorf("none of the batch's %d messages has the ID %q", len(delivery.Records), f.message)
 	}
 	return targets, nil
 }
 
 // splitBatch takes Lambda's event, one of its records, or what
 // `aws sqs receive-message` prints, whose names differ only in letter case.
-func splitBatch(event []byte) ([]json.RawMessage, error) {
-	batch, err := jsonio.Decode[struct {
-		Records  []json.RawMessage
-		Messages []events.SQSMessage
+func splitBatch(from *source.Batch, event []byte) (*source.Delivery, error) {
+	saved, err := jsonio.Decode[struct {
+		Records, Event json.RawMessage
+		EventSource    string
+		Messages       []events.SQSMessage
 	}](event)
 	switch {
-	case err != nil, batch.Records != nil:
-		return batch.Records, err
-	case batch.Messages == nil:
-		return []json.RawMessage{event}, nil
-	}
-	records := make([]json.RawMessage, len(batch.Messages))
-	for i, message := range batch.Messages {
-		if records[i], err = jsonio.Encode(message); err != nil {
+	case err != nil, saved.Records != nil, saved.Event != nil:
+	case saved.Messages != nil:
+		if event, err = jsonio.Encode(saved.Messages); err != nil {
 			return nil, err
 		}
+	case from != source.Kafka || saved.EventSource != "": // Otherwise it would lack its cluster, and get another key.
+		event = slices.Concat([]byte("["), event, []byte("]"))
 	}
-	return records, nil
+	return from.Split(event)
 }

@@ -57,7 +57,7 @@ func TestMistakesAreNamedBeforeAnyRequest(t *testing.T) {
 		"key --name n --token t --key-path id":                  "--key-path does not go with --token",
 		"key --name n --header-key k":                           "needs --scope",
 		"key --name n --message m":                              "needs --batch",
-		"key --name n --batch kafka":                            "sqs, kinesis or dynamodb",
+		"key --name n --batch queue":                            "sqs, kinesis, dynamodb, kafka, s3 or sns",
 		"key --name n --event absent.json":                      "absent.json",
 		"list --state completed":                                "running, abandoned, released or unfinished",
 		"list --state=":                                         "--state is empty",

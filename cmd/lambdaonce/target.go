@@ -68,8 +68,8 @@ func newFinder(inv *invocation) *finder {
 	flags.StringVar(&f.event, "event", standardInput, "the `file` with the event, or the input of Call, as JSON; - is standard input")
 	flags.StringVar(&f.token, "token", "", "the `text` that was given to CallWithKey, or that Hooks.Key returned")
 	flags.StringVar(&f.tenant, "tenant", "", "the invocation's Lambda tenant `ID`")
-	flags.StringVar(&f.batch, "batch", "", "derive a key for each message from this `source`: sqs, kinesis or dynamodb")
-	flags.StringVar(&f.message, "message", "", "only the message with this messageId or eventID, given as `ID`")
+	flags.StringVar(&f.batch, "batch", "", "derive a key for each message from this `source`: "+batchNames())
+	flags.StringVar(&f.message, "message", "", "only the message with this `ID`, as --batch and the log show it")
 	flags.StringVar(&f.scope, "scope", "", "the `caller` of an HTTP request, as httpkey's Scope names it")
 	flags.StringVar(&f.headerKey, "header-key", "", "the `value` of its Idempotency-Key header")
 	return f

@@ -110,6 +110,30 @@ func TestFindsTheDefaultKeysOfEachSource(t *testing.T) {
 	}
 }
 
+func TestFindsTheDefaultKeysOfKafkaNotificationsAndPipes(t *testing.T) {
+	w := newWorld(t)
+	w.config.KeyPath = ""
+	const kafkaRecord = `{"topic": "t", "partition": 0, "offset": 7, "timestamp": 1, "value": "e30="}`
+	for _, c := range []struct {
+		consume           func(*world, string)
+		source, id, event string
+	}{
+		{consume[events.KafkaRecord], "kafka", "t-0:7", `{"eventSource": "aws:kafka", "eventSourceArn": "a", "records": {"t-0": [` + kafkaRecord + `]}}`},
+		{consume[events.KafkaRecord], "kafka", "t-0:7", `[{"eventSource": "SelfManagedKafka", ` + kafkaRecord[1:] + `]`},
+		{consume[events.KinesisEventRecord], "kinesis", "k", `[{"eventSource": "aws:kinesis", "eventID": "k", "sequenceNumber": "1"}]`},
+		{consume[events.SNSEventRecord], "sns", "m", batchOf(`{"EventSource": "aws:sns", "Sns": {"MessageId": "m"}}`)},
+		{consume[events.S3EventRecord], "s3", "b/k", batchOf(`{"eventSource": "aws:s3", "eventTime": "2026-01-01T00:00:00Z",
+			"s3": {"bucket": {"name": "b"}, "object": {"key": "k"}}}`)},
+	} {
+		args := []string{"show", "--endpoint-url", w.db.URL, "--name", "charge", "--json", "--batch", c.source, "--message", c.id}
+		assert.Equal(t, exitNotFound, cli(c.event, args...).code)
+		c.consume(w, c.event)
+		assert.Equal(t, completed, decode[[]shown](t, cli(c.event, args...))[0].State, c.event)
+		assert.Contains(t, cli(c.event, "key", "--name", "charge", "--batch", "sqs").stderr, "from "+c.source)
+	}
+	assert.Equal(t, exitUsage, cli(kafkaRecord, "key", "--name", "charge", "--batch", "kafka").code, "by itself it lacks its cluster")
+}
+
 func TestBatchMessagesAreShownTogetherAndChangedOneAtATime(t *testing.T) {
 	w := newWorld(t)
 	w.config.KeyPath = "powertools_json(body).id"
@@ -132,7 +156,7 @@ func TestBatchMessagesAreShownTogetherAndChangedOneAtATime(t *testing.T) {
 	assert.Contains(t, run(event, "release").stderr, "pick one with --message")
 	assert.Contains(t, run(event, "release", "--message", "z").stderr, `has the ID "z"`)
 	assert.Contains(t, run(batchOf(), "release").stderr, "empty")
-	assert.Contains(t, run(`{"eventSource": "aws:kinesis"}`, "show").stderr, "aws:kinesis")
+	assert.Contains(t, run(`{"eventSource": "aws:kinesis"}`, "show").stderr, "Kinesis")
 	assert.Equal(t, released, decode[shown](t, run(event, "release", "--message", "c")).State)
 }
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/internal/source"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -15,7 +15,7 @@ type Config struct {
 	// Config applies to each message. Its paths select from the record as Lambda
 	// delivered it, as in "powertools_json(body).orderId". Two defaults differ:
 	// KeyPath is the identity of the delivery, which does not catch a producer
-	// that sends twice, and the TTL for SQS is 14 days.
+	// that sends twice, and TTL is 14 days.
 	idempotency.Config
 
 	// Concurrency is how many messages are handled at once. Up to twice as many
@@ -24,13 +24,13 @@ type Config struct {
 
 	// ReportBatchItemFailures answers with the list of failed messages. Set it
 	// only if the event source mapping has the setting of that name: otherwise
-	// Lambda ignores the list and drops those messages. Default: any failure fails
-	// the invocation, and the finished messages replay.
+	// Lambda ignores the list and drops those messages. S3 and SNS take no list.
+	// Default: any failure fails the invocation, and the finished messages replay.
 	ReportBatchItemFailures bool
 }
 
 // resolve checks what package idempotency does not, and fills in defaults.
-func (c Config) resolve(from source, hasKeyHook bool) (Config, error) {
+func (c Config) resolve(from *source.Batch, hasKeyHook bool) (Config, error) {
 	if c.Concurrency < 0 {
 		return c, fmt.Errorf("Config.Concurrency: %d is negative", c.Concurrency)
 	}
@@ -39,9 +39,9 @@ func (c Config) resolve(from source, hasKeyHook bool) (Config, error) {
 			return c, errors.New("Config.KeyPath: required with a Powertools Format, where the defaults differ; " +
 				`copy the Powertools function's expression, or use "@" for a whole stream record`)
 		}
-		c.KeyPath = keys.BatchKeyPath(keys.Rules{KeyPath: c.KeyPath, Format: c.Format}, from.keyPath)
+		c.KeyPath = from.KeyPath(c.KeyPath, c.Format)
 	}
 	c.Concurrency = cmp.Or(c.Concurrency, 1)
-	c.TTL = cmp.Or(c.TTL, from.ttl)
+	c.TTL = cmp.Or(c.TTL, source.Retention)
 	return c, nil
 }

@@ -57,7 +57,10 @@ func startWindow(ctx context.Context) (context.Context, context.CancelFunc) {
 // identify decodes first, so that a bad body costs no request and never stands
 // for the good messages with its key.
 func (c *consumer[R, In, Out]) identify(ctx context.Context, m *message) port.Call[In] {
-	doc, err := keys.ReadEvent(m.raw)
+	if m.Defect != nil {
+		return port.Refused[In](fault.BadInput("%w", m.Defect))
+	}
+	doc, err := keys.ReadEvent(m.JSON())
 	if err != nil {
 		return port.Refused[In](err)
 	}
@@ -82,7 +85,7 @@ func (c *consumer[R, In, Out]) handle(ctx context.Context, m *message, call port
 	case m.shared.done:
 		err = t.wait()
 	default:
-		err = fmt.Errorf("it has the key of %s, which failed: %w", first.id, first.err)
+		err = fmt.Errorf("it has the key of %s, which failed: %w", first.ID, first.err)
 	}
 	c.observe(ctx, m, err)
 	return err
@@ -96,6 +99,7 @@ func (c *consumer[R, In, Out]) enter(ctx context.Context, m *message, call port.
 			t.yield()
 		}
 	}
+	call.Refusal = withHint(call.Refusal, m)
 	_, replayed, err := c.entry.Enter(ctx, call)
 
 	// The function and the hooks may fail with another call's ErrResultLost.

@@ -3,6 +3,7 @@ package batch
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"reflect"
@@ -13,11 +14,6 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 )
-
-// Record is one message of a batch. Its type says which source a handler serves.
-type Record interface {
-	events.SQSMessage | events.KinesisEventRecord | events.DynamoDBEventRecord
-}
 
 // RecordFrom returns the record that a function or a hook was called for, or
 // false if there is none of that type.
@@ -73,6 +69,27 @@ func dropsMessage[T any]() bool {
 // KinesisData is the decoder for a stream whose records are JSON.
 func KinesisData[T any](record events.KinesisEventRecord) (T, error) {
 	return decodeJSON[T]("the data", record.Kinesis.Data)
+}
+
+// SNSMessage is the decoder for a topic of JSON messages that invokes the function.
+func SNSMessage[T any](record events.SNSEventRecord) (T, error) {
+	return decodeJSON[T]("the message", []byte(record.SNS.Message))
+}
+
+// KafkaValue is the decoder for a topic whose values are JSON. If T is a pointer,
+// a tombstone is nil. Otherwise it is refused.
+func KafkaValue[T any](record events.KafkaRecord) (none T, _ error) {
+	if record.Value == "" {
+		if reflect.TypeFor[T]().Kind() == reflect.Pointer {
+			return none, nil
+		}
+		return none, fmt.Errorf("there is no value; to take such a record as nil, use batch.KafkaValue[*%v]", reflect.TypeFor[T]())
+	}
+	value, err := base64.StdEncoding.DecodeString(record.Value)
+	if err != nil {
+		return none, fmt.Errorf("decoding the value: %w", err)
+	}
+	return decodeJSON[T]("the value", value)
 }
 
 func decodeJSON[T any](what string, data []byte) (T, error) {

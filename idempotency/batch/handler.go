@@ -4,20 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/aws/aws-lambda-go/events"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/port"
+	"github.com/lambdaonce/lambdaonce/internal/source"
 )
 
 // Handler consumes batches from one kind of source. It is a lambda.Handler, is
 // safe for concurrent use, and keeps nothing of a batch once it has answered.
 type Handler struct {
 	config  Config
-	source  source
+	source  *source.Batch
 	consume func(context.Context, []message)
 }
 
@@ -36,9 +36,26 @@ func DynamoDB(fn func(context.Context, events.DynamoDBEventRecord) error, config
 	return WrapNoResult(Whole[events.DynamoDBEventRecord], fn, config)
 }
 
+// Kafka makes fn the consumer of topics on Amazon MSK or a self-managed cluster.
+// A record's Key and Value are in base64, and a tombstone's Value is empty.
+func Kafka(fn func(context.Context, events.KafkaRecord) error, config Config) (*Handler, error) {
+	return WrapNoResult(Whole[events.KafkaRecord], fn, config)
+}
+
+// S3 makes fn the handler of each record of a bucket's notifications.
+func S3(fn func(context.Context, events.S3EventRecord) error, config Config) (*Handler, error) {
+	return WrapNoResult(Whole[events.S3EventRecord], fn, config)
+}
+
+// SNS makes fn the subscriber of a topic.
+func SNS(fn func(context.Context, events.SNSEventRecord) error, config Config) (*Handler, error) {
+	return WrapNoResult(Whole[events.SNSEventRecord], fn, config)
+}
+
 // Wrap makes fn the consumer of the source whose records decode takes. The
-// decoder is [SQSBody], [SNSBody], [KinesisData], [Whole] or the caller's own; its
-// error fails that message with ErrBadInput. The result is stored for replays.
+// decoder is [SQSBody], [SNSBody], [SNSMessage], [KinesisData], [KafkaValue],
+// [Whole] or the caller's own; its error fails that message with ErrBadInput. The
+// result is stored for replays.
 func Wrap[R Record, In, Out any](
 	decode func(R) (In, error), fn func(context.Context, In) (Out, error), config Config,
 ) (*Handler, error) {
@@ -83,21 +100,27 @@ func WrapWith[R Record, In, Out any](
 // return a *FailedError. An event that is no batch from the handler's source is
 // ErrBadInput, and none of it runs.
 func (h *Handler) Invoke(ctx context.Context, event []byte) ([]byte, error) {
-	messages, err := h.source.split(event)
+	delivery, err := h.source.Split(event)
+	if err == nil {
+		err = delivery.Foreign()
+	}
 	if err != nil {
-		return nil, fault.BadInput("the event is not a batch from %s: %w", h.source.name, err)
+		return nil, fault.BadInput("the event is not %s: %w", h.source.Kind.Name, err)
+	}
+	messages := make([]message, len(delivery.Records))
+	for i := range messages {
+		messages[i] = message{Record: &delivery.Records[i], index: i}
 	}
 	h.consume(ctx, messages)
 
-	var failed []*message
+	var failed []*source.Record
 	for i := range messages {
 		if messages[i].err != nil {
-			failed = append(failed, &messages[i])
+			failed = append(failed, messages[i].Record)
 		}
 	}
-	unnamed := h.source.stream && slices.ContainsFunc(failed, func(m *message) bool { return m.sequence == "" })
-	if unnamed || len(failed) > 0 && !h.config.ReportBatchItemFailures {
-		return nil, newFailedError(failed, len(messages))
+	if response, ok := delivery.Response(failed); ok && (len(failed) == 0 || h.config.ReportBatchItemFailures) {
+		return response, nil
 	}
-	return partialResponse(failed)
+	return nil, newFailedError(messages)
 }

@@ -4,15 +4,15 @@ import (
 	"context"
 
 	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/internal/source"
 )
 
 // message is one record's way through one invocation.
 type message struct {
-	label
+	// Record is part of Invoke's payload, which Lambda reuses afterwards.
+	*source.Record
 	index int
-	// raw is part of Invoke's payload, which Lambda reuses afterwards.
-	raw []byte
-	// record is raw as a [Record].
+	// record is that, decoded as a [Record].
 	record any
 	keys.Identity
 	// shared is common to the messages with this key and fingerprint.

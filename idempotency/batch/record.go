@@ -2,20 +2,75 @@ package batch
 
 import (
 	"errors"
+	"math"
 
 	"github.com/aws/aws-lambda-go/events"
 
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/source"
 )
+
+// Record is one message of a batch. Its type says which source a handler serves.
+type Record interface {
+	events.SQSMessage | events.KinesisEventRecord | events.DynamoDBEventRecord |
+		events.KafkaRecord | events.S3EventRecord | events.SNSEventRecord
+}
+
+func sourceOf[R Record]() *source.Batch {
+	switch any((*R)(nil)).(type) {
+	case *events.SQSMessage:
+		return source.SQS
+	case *events.KinesisEventRecord:
+		return source.Kinesis
+	case *events.DynamoDBEventRecord:
+		return source.DynamoDB
+	case *events.KafkaRecord:
+		return source.Kafka
+	case *events.S3EventRecord:
+		return source.S3
+	default:
+		return source.SNS
+	}
+}
 
 // decodeRecord gives what encoding/json would.
 func decodeRecord[R Record](node canon.Node) (record R, err error) {
-	if change, ok := any(&record).(*events.DynamoDBEventRecord); ok {
-		*change, err = decodeChange(node)
-		return record, err
+	switch target := any(&record).(type) {
+	case *events.DynamoDBEventRecord:
+		*target, err = decodeChange(node)
+	case *events.KafkaRecord:
+		*target, err = decodeKafka(node)
+	default:
+		record, err = govalue.Decode[R](node, govalue.Floats)
 	}
-	return govalue.Decode[R](node, govalue.Floats)
+	return record, err
+}
+
+// decodeKafka takes the bytes of headers signed or unsigned. Both are sent, and
+// aws-lambda-go refuses those over 127.
+func decodeKafka(node canon.Node) (events.KafkaRecord, error) {
+	read, err := govalue.Decode[struct {
+		events.KafkaRecord
+		Headers []map[string][]int16 `json:"headers"`
+	}](node, govalue.Floats)
+	record := read.KafkaRecord
+	if read.Headers != nil {
+		record.Headers = make([]map[string]events.JSONNumberBytes, len(read.Headers))
+	}
+	for i, header := range read.Headers {
+		record.Headers[i] = make(map[string]events.JSONNumberBytes, len(header))
+		for name, numbers := range header {
+			value := make([]byte, len(numbers))
+			for j, number := range numbers {
+				if value[j] = byte(number); number < math.MinInt8 || number > math.MaxUint8 {
+					return record, errors.New("a header holds a number that is no byte")
+				}
+			}
+			record.Headers[i][name] = value
+		}
+	}
+	return record, err
 }
 
 // decodeChange reads the items itself: aws-lambda-go builds each twice, with a
@@ -61,7 +116,7 @@ func readItem(object canon.Node) (item, error) {
 		if err != nil {
 			return nil, err
 		}
-		read[string(name.Text())] = attribute
+		read[source.Text(name)] = attribute
 	}
 	return read, nil
 }
@@ -70,9 +125,9 @@ func readItem(object canon.Node) (item, error) {
 func readAttribute(node canon.Node) (attribute events.DynamoDBAttributeValue, _ error) {
 	switch label, value := onlyMember(node); {
 	case label == "S" && is(value, canon.String):
-		return events.NewStringAttribute(string(value.Text())), nil
+		return events.NewStringAttribute(source.Text(value)), nil
 	case label == "N" && is(value, canon.String):
-		return events.NewNumberAttribute(string(value.Text())), nil
+		return events.NewNumberAttribute(source.Text(value)), nil
 	case label == "BOOL" && (is(value, canon.True) || is(value, canon.False)):
 		return events.NewBooleanAttribute(is(value, canon.True)), nil
 	case label == "NULL":
@@ -107,3 +162,5 @@ func onlyMember(node canon.Node) (label string, value canon.Node) {
 	}
 	return label, value
 }
+
+func is(n canon.Node, kind canon.Kind) bool { return n != canon.Node{} && n.Kind() == kind }

@@ -6,13 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 
-	"github.com/aws/aws-lambda-go/events"
-
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 )
 
 const (
@@ -33,17 +29,20 @@ type FailedError struct {
 
 // Failure is a message that was not acknowledged.
 type Failure struct {
-	// ID is its messageId or eventID.
+	// ID is its messageId or eventID, "topic-partition:offset" for Kafka, and
+	// "bucket/key" for S3.
 	ID  string
 	Err error
 }
 
-func newFailedError(failed []*message, total int) *FailedError {
-	failures := make([]Failure, len(failed))
-	for i, m := range failed {
-		failures[i] = Failure{ID: m.id, Err: m.err}
+func newFailedError(messages []message) *FailedError {
+	failed := &FailedError{Total: len(messages)}
+	for i := range messages {
+		if m := &messages[i]; m.err != nil {
+			failed.Failures = append(failed.Failures, Failure{ID: m.ID, Err: m.err})
+		}
 	}
-	return &FailedError{Failures: failures, Total: total}
+	return failed
 }
 
 // Error names the first few failures. The log has them all.
@@ -71,27 +70,12 @@ func (e *FailedError) Unwrap() []error {
 // cause leaves it to fmt to survive an Error method that panics, as a typed nil's may.
 func cause(err error) string { return fmt.Sprintf("%.*s", maxCause, fmt.Sprint(err)) }
 
-// partialResponse has the same form for all three sources. A stream is delivered
-// again from one record on, so only the lowest sequence number is named.
-func partialResponse(failed []*message) ([]byte, error) {
-	items := make([]events.SQSBatchItemFailure, 0, len(failed))
-	if len(failed) > 0 && failed[0].sequence != "" {
-		items = append(items, events.SQSBatchItemFailure{ItemIdentifier: slices.MinFunc(failed, bySequence).sequence})
-	} else {
-		listed := make(map[string]bool, len(failed)) // SQS may deliver a message twice in one batch
-		for _, m := range failed {
-			if !listed[m.id] {
-				listed[m.id] = true
-				items = append(items, events.SQSBatchItemFailure{ItemIdentifier: m.id})
-			}
-		}
+// withHint adds to a refusal what the source knows about the record's content.
+func withHint(refusal error, m *message) error {
+	if m.Hint != "" && (errors.Is(refusal, idempotency.ErrBadInput) || errors.Is(refusal, idempotency.ErrNoKey)) {
+		return fmt.Errorf("%w (%s)", refusal, m.Hint)
 	}
-	return jsonio.Encode(events.SQSEventResponse{BatchItemFailures: items})
-}
-
-func bySequence(a, b *message) int {
-	x, y := strings.TrimLeft(a.sequence, "0"), strings.TrimLeft(b.sequence, "0")
-	return cmp.Or(cmp.Compare(len(x), len(y)), cmp.Compare(x, y))
+	return refusal
 }
 
 // observe tells the Observer of a message that never reached the protocol.
@@ -121,9 +105,9 @@ func (c Config) logNoResult(ctx context.Context, m *message) {
 }
 
 func (c Config) log(ctx context.Context, level slog.Level, text string, m *message, more ...slog.Attr) {
-	attrs := []slog.Attr{slog.String("name", c.Name), slog.String("id", m.id), slog.String("key", m.Key)}
-	if m.sequence != "" {
-		attrs = append(attrs, slog.String("sequence", m.sequence))
+	attrs := []slog.Attr{slog.String("name", c.Name), slog.String("id", m.ID), slog.String("key", m.Key)}
+	if m.Sequence != "" {
+		attrs = append(attrs, slog.String("sequence", m.Sequence))
 	}
 	cmp.Or(c.Logger, slog.Default()).LogAttrs(ctx, level, text, append(attrs, more...)...)
 }

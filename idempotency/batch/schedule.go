@@ -85,12 +85,12 @@ func link(messages []message) {
 	lastInGroup, lastWithKey := map[string]*message{}, make(map[string]*message, len(messages))
 	for i := range messages {
 		m := &messages[i]
-		if m.ordered {
-			if prev := lastInGroup[m.group]; prev != nil {
+		if m.Ordered {
+			if prev := lastInGroup[m.Group]; prev != nil {
 				m.prevInGroup, prev.nextInGroup = prev, m
 				m.blockers++
 			}
-			lastInGroup[m.group] = m
+			lastInGroup[m.Group] = m
 		}
 		if m.Key != "" {
 			if prev := lastWithKey[m.Key]; prev != nil {

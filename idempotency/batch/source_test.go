@@ -130,12 +130,11 @@ func TestAnEventThatIsNoBatchFromTheSourceIsRefusedWhole(t *testing.T) {
 		`{"Records": [`:   "not valid JSON",
 		`null`:            "no list of Records",
 		`{"orderId": 1}`:  "no list of Records",
-		`[{"body": "x"}]`: "no list of Records",
-		`{"Records": [{"messageId": "a"}, null]}`:               "record 1 has no messageId",
-		`{"Records": [{"messageId": 1}]}`:                       "record 0 has no messageId",
-		`{"Records": [` + strings.Repeat("0,", 100_000) + `0]}`: "the limit is 100000",
-		string(sample(t, "sns-event.json")):                     `record 0 is from "aws:sns"`,
-		string(event(shardRecord("p", "1"))):                    `not a batch from aws:sqs: record 0 is from "aws:kinesis"`,
+		`[{"body": "x"}]`: "record 0 has no messageId",
+		`{"Records": [{"messageId": "a"}, {"eventSource": "x"}]}`: `record 1 is from "x"`,
+		`{"Records": [{"messageId": 1}]}`:                         "record 0 has no messageId",
+		`{"Records": [` + strings.Repeat("0,", 100_000) + `0]}`:   "the limit of 100000",
+		string(event(shardRecord("p", "1"))):                      "not an SQS batch: it is a Kinesis batch: use batch.Kinesis",
 	} {
 		answer, err := queue.Invoke(t.Context(), []byte(payload))
 		assert.Nil(t, answer)

@@ -57,7 +57,7 @@ func (t *turn) alreadyStopped() error {
 		select {
 		case <-prev.ended:
 			if prev.err != nil {
-				return fault.NotStarted("it must follow %s, which failed", prev.id)
+				return fault.NotStarted("it must follow %s, which failed", prev.ID)
 			}
 		default:
 		}

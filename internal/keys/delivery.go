@@ -1,146 +1,90 @@
 package keys
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
-	"strings"
 
+	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
-	"github.com/lambdaonce/lambdaonce/persistence"
+	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/source"
 )
 
-// The paths that identify one record of a batch across its deliveries.
-const (
-	SQSDelivery = "messageId"
-	// An eventID is a shard and a sequence number, which another stream can have too.
-	KinesisDelivery  = "[eventSourceARN || 'none', eventID]"
-	DynamoDBDelivery = "eventID"
-)
-
-// BatchKeyPath returns the path that serves a batch whose source has the given
-// delivery path. A whole SQS record differs each time, so its ID stands for it.
-func BatchKeyPath(rules Rules, delivery string) string {
-	whole := strings.TrimSpace(rules.KeyPath) == "@" && delivery == SQSDelivery && rules.Format == persistence.Native
-	if whole || rules.KeyPath == "" {
-		return delivery
+// checkKey refuses a selection with one of AWS's events whose hash does not stand
+// for one request.
+func checkKey(value any) error {
+	if kind := flawedIn(value, source.Unstable, source.Anonymous); kind != nil {
+		return refusal(kind)
 	}
-	return rules.KeyPath
+	return nil
 }
 
-// checkStable refuses an event that differs from one delivery to the next, so
-// that its hash would never be seen twice. The remedy names a Config field.
-func checkStable(value any, field string) error {
-	what, adapter := describeSelection(value)
-	if what == "" {
+// checkFingerprint refuses a selection that no retry would match.
+func checkFingerprint(value any) error {
+	if kind := flawedIn(value, source.Unstable); kind != nil {
+		return fmt.Errorf("%s %s: set FingerprintPath to a part that does not", kind.Name, kind.Flaw)
+	}
+	return nil
+}
+
+// checkEvent refuses an input that no key can protect.
+func checkEvent(event canon.Node) error {
+	if source.Durable.Matches(event) {
+		return fault.BadInput("%w", refusal(source.Durable))
+	}
+	return nil
+}
+
+// checkValue is checkEvent for a Go value. It encodes only one that can fail.
+func checkValue(in any) error {
+	const telltale = "CheckpointToken"
+	var suspect bool
+	switch v := in.(type) {
+	case json.RawMessage:
+		suspect = true
+	case map[string]any:
+		suspect = v[telltale] != nil
+	default:
+		value := reflect.Indirect(reflect.ValueOf(in))
+		if value.Kind() == reflect.Struct {
+			_, suspect = value.Type().FieldByName(telltale)
+		}
+	}
+	if !suspect {
 		return nil
 	}
-	remedy := "set " + field + " to a part that does not"
-	if adapter != "" {
-		remedy = "use " + adapter + ", or " + remedy
+	encoded, err := govalue.Encode(in, govalue.DropZeros)
+	if err != nil {
+		return nil //nolint:nilerr // What cannot be encoded is no event, and may still have a key.
 	}
-	return fmt.Errorf("%s differs on every delivery: %s", what, remedy)
+	defer encoded.Release()
+	return checkEvent(encoded.Root())
 }
 
-// describeSelection looks through the lists and objects that an expression has built.
-func describeSelection(value any) (what, adapter string) {
+func refusal(kind *source.Kind) error {
+	return fmt.Errorf("%s %s: %s", kind.Name, kind.Flaw, kind.Remedy())
+}
+
+// flawedIn looks through the lists and objects that an expression has built.
+func flawedIn(value any, flaws ...source.Flaw) *source.Kind {
 	var parts []any
 	switch v := value.(type) {
 	case canon.Node:
-		return describeDelivery(v)
+		if kind := source.Of(v); kind != nil && slices.Contains(flaws, kind.Flaw) {
+			return kind
+		}
 	case []any:
 		parts = v
 	case map[string]any:
 		parts = slices.Collect(maps.Values(v))
 	}
 	for _, part := range parts {
-		if what, adapter = describeSelection(part); what != "" {
-			break
+		if kind := flawedIn(part, flaws...); kind != nil {
+			return kind
 		}
 	}
-	return what, adapter
-}
-
-func describeDelivery(n canon.Node) (what, adapter string) {
-	if n.Kind() == canon.Array {
-		return describeBatch(n)
-	}
-	switch e := envelopeOf(n); {
-	case e.isSQSMessage():
-		return "an SQS message", "batch.SQS"
-	case e.source == "aws:kafka", e.source == "SelfManagedKafka", e.source == "aws:mq", e.source == "aws:amq", e.source == "aws:rmq", e.source == "aws:docdb":
-		return "a batch from " + e.source, ""
-	case e.requestContext != canon.Node{} && e.httpRoute:
-		return "an HTTP request", "package httpkey"
-	case e.requestContext != canon.Node{} && isWebSocket(e.requestContext):
-		return "a WebSocket event", ""
-	case e.records != canon.Node{}:
-		return describeBatch(e.records)
-	}
-	return "", ""
-}
-
-// describeBatch goes by the first record. A stream's records are stable, but
-// a retry groups them differently.
-func describeBatch(records canon.Node) (what, adapter string) {
-	for record := range records.Elements() {
-		switch e := envelopeOf(record); {
-		case e.source == "aws:sqs", e.isSQSMessage():
-			return "an SQS batch", "batch.SQS"
-		case e.source == "aws:kinesis":
-			return "a Kinesis batch", "batch.Kinesis"
-		case e.source == "aws:dynamodb":
-			return "a DynamoDB Streams batch", "batch.DynamoDB"
-		}
-		break
-	}
-	return "", ""
-}
-
-func isWebSocket(requestContext canon.Node) bool {
-	for name := range requestContext.Members() {
-		if string(name.Text()) == "messageDirection" {
-			return true
-		}
-	}
-	return false
-}
-
-// envelope holds the members by which AWS's events are told apart.
-type envelope struct {
-	source                        string
-	records, requestContext       canon.Node
-	receipt, messageID, httpRoute bool
-}
-
-// isSQSMessage also knows one without its source, as a test or a poller builds it.
-func (e envelope) isSQSMessage() bool { return e.receipt && (e.source == "aws:sqs" || e.messageID) }
-
-func envelopeOf(n canon.Node) (e envelope) {
-	if n.Kind() != canon.Object {
-		return e
-	}
-	for name, value := range n.Members() {
-		switch string(name.Text()) {
-		case "eventSource":
-			if value.Kind() == canon.String {
-				e.source = string(value.Text())
-			}
-		case "Records":
-			if value.Kind() == canon.Array {
-				e.records = value
-			}
-		case "receiptHandle":
-			e.receipt = true
-		case "messageId":
-			e.messageID = true
-		case "requestContext":
-			if value.Kind() == canon.Object {
-				e.requestContext = value
-			}
-		case "httpMethod", "rawPath", "routeKey":
-			e.httpRoute = true
-		}
-	}
-	return e
+	return nil
 }

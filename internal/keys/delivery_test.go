@@ -1,6 +1,7 @@
 package keys_test
 
 import (
+	"encoding/json"
 	"os"
 	"testing"
 
@@ -10,7 +11,9 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/internal/source"
 	"github.com/lambdaonce/lambdaonce/internal/testing/jsontest"
+	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 func TestEventThatDiffersOnEachDeliveryIsNoKey(t *testing.T) {
@@ -23,7 +26,7 @@ func TestEventThatDiffersOnEachDeliveryIsNoKey(t *testing.T) {
 		{"sqs-event", "{id: Records[0].messageId, all: Records[0]}", "batch.SQS"},
 		{"kinesis-event", "", "batch.Kinesis"},
 		{"dynamodb-event", "", "batch.DynamoDB"},
-		{"kafka-event", "", "set KeyPath"},
+		{"kafka-event", "", "batch.Kafka"},
 		{"apigw-request", "", "httpkey"},
 		{"apigw-v2-request-iam", "", "httpkey"},
 		{"alb-lambda-target-request-headers-only", "", "httpkey"},
@@ -68,6 +71,46 @@ func TestAnSQSMessageIsKnownWithoutItsSource(t *testing.T) {
 }
 
 func TestAKinesisRecordNeedsNoARNAndKeepsItsKeyWithOne(t *testing.T) {
-	assert.Equal(t, keyOf(t, "", `["none","e"]`), keyOf(t, keys.KinesisDelivery, `{"eventSourceARN":"","eventID":"e"}`))
-	assert.Equal(t, keyOf(t, "", `["arn","e"]`), keyOf(t, keys.KinesisDelivery, `{"eventSourceARN":"arn","eventID":"e"}`))
+	assert.Equal(t, keyOf(t, "", `["none","e"]`), keyOf(t, source.Kinesis.KeyPath("", persistence.Native), `{"eventSourceARN":"","eventID":"e"}`))
+	assert.Equal(t, keyOf(t, "", `["arn","e"]`), keyOf(t, source.Kinesis.KeyPath("", persistence.Native), `{"eventSourceARN":"arn","eventID":"e"}`))
+}
+
+func TestAnEventWithNoIDIsNoKeyButIsAFingerprint(t *testing.T) {
+	var challenge events.CognitoEventUserPoolsCreateAuthChallenge
+	challenge.TriggerSource, challenge.UserPoolID, challenge.UserName = "CreateAuthChallenge_Authentication", "p", "u"
+	challenge.Request.ChallengeName = "CUSTOM_CHALLENGE"
+
+	_, err := deriver(t, keys.Rules{}).FromValue("", challenge)
+	assert.ErrorIs(t, err, fault.ErrBadInput)
+	assert.ErrorContains(t, err, "clientMetadata.requestId")
+	_, err = deriver(t, keys.Rules{}).FromToken("", "token", challenge)
+	assert.NoError(t, err)
+}
+
+func TestADurableFunctionsEventHasNoKeyAtAll(t *testing.T) {
+	type durable struct{ DurableExecutionArn, CheckpointToken, OrderID string }
+	event := []byte(`{"DurableExecutionArn": "a", "CheckpointToken": "c", "OrderID": "o"}`)
+	doc, err := keys.ReadEvent(event)
+	require.NoError(t, err)
+	defer doc.Release()
+	refused := func(_ keys.Identity, err error) {
+		t.Helper()
+		assert.ErrorIs(t, err, fault.ErrBadInput)
+		assert.ErrorContains(t, err, "wrap the work inside")
+	}
+
+	for _, path := range []string{"", "OrderID", "missing"} {
+		d := deriver(t, keys.Rules{KeyPath: path})
+		refused(d.FromEvent("", event))
+		refused(d.TokenWithNode("", "token", doc.Root()))
+		for _, in := range []any{
+			durable{"a", "c", "o"}, &durable{"a", "c", "o"}, json.RawMessage(event), map[string]any{"DurableExecutionArn": "a", "CheckpointToken": "c"},
+		} {
+			refused(d.FromValue("", in))
+			refused(d.FromToken("", "token", in))
+			refused(d.TokenWithValue("", "token", in))
+		}
+	}
+	_, err = deriver(t, keys.Rules{}).TokenWithValue("", "token", durable{CheckpointToken: "c"})
+	assert.NoError(t, err)
 }

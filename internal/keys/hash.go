@@ -55,7 +55,7 @@ func (d *Deriver) tokenKey(tenant, token string) (string, error) {
 }
 
 func (d *Deriver) hashKey(tenant string, value any) (string, error) {
-	if err := checkStable(value, "KeyPath"); err != nil {
+	if err := checkKey(value); err != nil {
 		return "", err
 	}
 	if d.dialect == canon.Normal {
@@ -71,7 +71,7 @@ func (d *Deriver) hashKey(tenant string, value any) (string, error) {
 }
 
 func (d *Deriver) hashFingerprint(value any) (string, error) {
-	if err := checkStable(value, "FingerprintPath"); err != nil {
+	if err := checkFingerprint(value); err != nil {
 		return "", err
 	}
 	if d.dialect != canon.Normal {

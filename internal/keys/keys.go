@@ -91,6 +91,9 @@ func (d *Deriver) FromEvent(tenant string, event []byte) (Identity, error) {
 
 // FromNode is FromEvent for an event that has been read.
 func (d *Deriver) FromNode(tenant string, event canon.Node) (Identity, error) {
+	if err := checkEvent(event); err != nil {
+		return Identity{}, err
+	}
 	key, err := d.selectKey(tenant, event)
 	if err != nil {
 		return Identity{}, d.keyError(err, "")
@@ -116,7 +119,7 @@ func (d *Deriver) TokenWithEvent(tenant, token string, event []byte) (Identity, 
 // TokenWithNode is TokenWithEvent for an event that has been read.
 func (d *Deriver) TokenWithNode(tenant, token string, event canon.Node) (Identity, error) {
 	key, err := d.tokenKey(tenant, token)
-	if err != nil {
+	if err = cmp.Or(checkEvent(event), err); err != nil {
 		return Identity{}, err
 	}
 	return d.withNode(key, event)

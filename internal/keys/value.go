@@ -1,6 +1,8 @@
 package keys
 
 import (
+	"cmp"
+
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
@@ -18,6 +20,9 @@ func (d *Deriver) FromValue(tenant string, in any) (Identity, error) {
 		return Identity{}, badValue(err)
 	}
 	defer encoded.Release()
+	if err := checkEvent(encoded.Root()); err != nil {
+		return Identity{}, err
+	}
 	key, err := d.selectKey(tenant, encoded.Root())
 	switch {
 	case err != nil:
@@ -64,7 +69,7 @@ func (d *Deriver) FromToken(tenant, token string, in any) (Identity, error) {
 // TokenWithValue is TokenWithEvent for a Go value.
 func (d *Deriver) TokenWithValue(tenant, token string, in any) (Identity, error) {
 	key, err := d.tokenKey(tenant, token)
-	if err != nil {
+	if err = cmp.Or(checkValue(in), err); err != nil {
 		return Identity{}, err
 	}
 	return d.withValue(key, in)
