@@ -19,15 +19,11 @@ func IsEmpty(value any) bool {
 	return value == nil
 }
 
-// hollow, in the spare capacity of an empty list, marks what is left of a
-// projection whose names were absent: items[*].typo is [], not null.
-type hollow struct{}
-
-func newHollow() []any { return []any{hollow{}}[:0] }
-
+// isHollow reports whether value is what is left of a projection whose names
+// were absent: items[*].typo is [], not null. That list is nil, and no other is.
 func isHollow(value any) bool {
-	list, _ := value.([]any)
-	return len(list) == 0 && cap(list) > 0 && list[:1][0] == hollow{}
+	list, ok := value.([]any)
+	return ok && list == nil
 }
 
 // madeOfNothing reports whether value is what sum, join or the like makes of a hollow list.

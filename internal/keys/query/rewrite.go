@@ -131,7 +131,7 @@ func (m *machine) markHollow(projection node) node {
 	before := m.call(func([]any) (any, error) { return m.absences, nil })
 	return m.call(func(args []any) (any, error) {
 		if list, ok := args[1].([]any); ok && len(list) == 0 && args[0] != m.absences {
-			return newHollow(), nil
+			return []any(nil), nil
 		}
 		return args[1], nil
 	}, before, projection)

@@ -215,7 +215,7 @@ func (m *machine) listOfLists(value any) (any, error) {
 // open opens one level of an array or object. An array is the caller's to change.
 func (m *machine) open(value any) (any, error) {
 	if list, ok := value.([]any); ok {
-		return slices.Clone(list), nil
+		return append([]any{}, list...), nil
 	}
 	object, ok := nodeOf(value, canon.Object)
 	if !ok {
