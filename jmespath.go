@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/keys/query"
 )
@@ -42,7 +43,7 @@ type Expression struct{ query *query.Expression }
 // Besides JMESPath's own functions, it knows powertools_json, powertools_base64
 // and powertools_base64_gzip.
 func Compile(expression string) (*Expression, error) {
-	compiled, err := query.Compile(expression, query.Search, canon.Normal)
+	compiled, err := query.Compile(expression, query.Search, format.Rules{})
 	if err != nil {
 		return nil, fmt.Errorf("jmespath: %w", err)
 	}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -81,7 +82,7 @@ func completeCommand(inv *invocation) func() (report, error) {
 			}
 			next.Status, next.Released, next.LeaseEnd = persistence.Completed, false, time.Time{}
 			next.Started = time.Time{}
-			return result.Pack(next, outcome, c.rules.Format)
+			return result.Pack(next, outcome, format.Of(c.rules.Format))
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -29,7 +30,7 @@ func (h *Held) stage(ctx context.Context, claimed persistence.Record, task Task)
 
 	var parts []persistence.Record
 	if done.content, done.unstorable = task.Content(ctx); done.unstorable == nil {
-		parts, done.unstorable = result.Pack(&done.record, done.content, h.call.config.Format)
+		parts, done.unstorable = result.Pack(&done.record, done.content, format.Of(h.call.config.Format))
 	}
 	if len(parts) > 0 {
 		done.unstorable = h.call.putAll(ctx, parts)

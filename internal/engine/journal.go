@@ -9,6 +9,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -160,7 +161,7 @@ func (j *Journal) useRecord(ctx context.Context, do func() error) error {
 
 func (j *Journal) pack(state []byte) (change, error) {
 	packed := persistence.Record{Key: j.held.call.key, Fingerprint: j.held.call.request.Fingerprint}
-	parts, err := result.Pack(&packed, result.Content{Kind: result.State, Data: slices.Clone(state)}, persistence.Native)
+	parts, err := result.Pack(&packed, result.Content{Kind: result.State, Data: slices.Clone(state)}, format.Rules{})
 	if err != nil || len(parts) > 0 {
 		return nil, fmt.Errorf("idempotency: %d bytes of state do not fit in a record, which holds %d after compression",
 			len(state), persistence.MaxData)

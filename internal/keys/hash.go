@@ -3,7 +3,6 @@ package keys
 import (
 	"crypto/md5"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
@@ -42,7 +41,7 @@ func (d *Deriver) tokenKey(tenant, token string) (string, error) {
 	switch valid := utf8.ValidString(token); {
 	case token == "":
 		return "", fault.NoKey("the key is an empty string; give one that identifies the call")
-	case !valid && d.dialect == canon.Normal:
+	case !valid && !d.format.Shared:
 		return d.stored("", sha256.Sum256(join(nil, domainBytes, tenant, token))), nil
 	case !valid:
 		return "", fault.BadInput("the key is not UTF-8, so it has no Powertools form")
@@ -58,7 +57,7 @@ func (d *Deriver) hashKey(tenant string, value any) (string, error) {
 	if err := checkKey(value); err != nil {
 		return "", err
 	}
-	if d.dialect == canon.Normal {
+	if !d.format.Shared {
 		var buf [64]byte
 		sum, err := canon.SumValue(join(buf[:0], domainValue, tenant), value)
 		return d.stored("", sum), err
@@ -74,7 +73,7 @@ func (d *Deriver) hashFingerprint(value any) (string, error) {
 	if err := checkFingerprint(value); err != nil {
 		return "", err
 	}
-	if d.dialect != canon.Normal {
+	if d.format.Shared {
 		return d.powertoolsDigest(value)
 	}
 	sum, err := canon.SumValue(nil, value)
@@ -82,12 +81,9 @@ func (d *Deriver) hashFingerprint(value any) (string, error) {
 }
 
 func (d *Deriver) powertoolsDigest(value any) (string, error) {
-	text, err := d.dialect.Append(nil, value)
+	text, err := d.format.Dialect.Append(nil, value)
 	sum := md5.Sum(text)
-	if d.dialect == canon.Python {
-		return hex.EncodeToString(sum[:]), err
-	}
-	return base64.StdEncoding.EncodeToString(sum[:]), err
+	return d.format.Digest(sum[:]), err
 }
 
 func (d *Deriver) stored(mark string, sum [sha256.Size]byte) string {

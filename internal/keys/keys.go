@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/keys/query"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -33,7 +34,7 @@ type Identity struct{ Key, Fingerprint string }
 // fault.ErrNoKey or fault.ErrBadInput, and never quote the input.
 type Deriver struct {
 	name            string
-	dialect         canon.Dialect
+	format          format.Rules
 	keyPath         *query.Expression // nil for the whole input
 	fingerprintPath *query.Expression // nil for none
 }
@@ -43,24 +44,18 @@ func New(rules Rules) (*Deriver, error) {
 	if err := checkName(rules.Name); err != nil {
 		return nil, fmt.Errorf("Name: %w", err) //nolint:staticcheck // It starts with a field's name.
 	}
-	d := &Deriver{name: rules.Name}
-	switch rules.Format {
-	case persistence.Native:
-	case persistence.PowertoolsPython:
-		d.dialect = canon.Python
-	case persistence.PowertoolsTypeScript:
-		d.dialect = canon.TypeScript
-	default:
+	d := &Deriver{name: rules.Name, format: format.Of(rules.Format)}
+	if rules.Format != persistence.Native && !d.format.Shared {
 		return nil, fmt.Errorf("Format: %q is not a known format", rules.Format) //nolint:staticcheck // It starts with a field's name.
 	}
 	var err error
 	if rules.KeyPath != "" {
-		if d.keyPath, err = query.Compile(rules.KeyPath, query.Key, d.dialect); err != nil {
+		if d.keyPath, err = query.Compile(rules.KeyPath, query.Key, d.format); err != nil {
 			return nil, fmt.Errorf("KeyPath: %w", err)
 		}
 	}
 	if rules.FingerprintPath != "" {
-		if d.fingerprintPath, err = query.Compile(rules.FingerprintPath, query.Fingerprint, d.dialect); err != nil {
+		if d.fingerprintPath, err = query.Compile(rules.FingerprintPath, query.Fingerprint, d.format); err != nil {
 			return nil, fmt.Errorf("FingerprintPath: %w", err)
 		}
 	}

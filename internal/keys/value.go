@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
 )
 
@@ -12,7 +11,7 @@ import (
 // for the key, and present for the fingerprint.
 func (d *Deriver) FromValue(tenant string, in any) (Identity, error) {
 	var tested []string // A zero that only chooses elements cannot become a key.
-	if d.keyPath != nil && d.dialect == canon.Normal {
+	if d.keyPath != nil && !d.format.Shared {
 		tested = d.keyPath.Tested()
 	}
 	encoded, err := govalue.Encode(in, govalue.DropZeros, tested...)
@@ -26,7 +25,7 @@ func (d *Deriver) FromValue(tenant string, in any) (Identity, error) {
 	key, err := d.selectKey(tenant, encoded.Root())
 	switch {
 	case err != nil:
-	case d.dialect != canon.Normal:
+	case d.format.Shared:
 		if other, err := d.keyAs("", in, govalue.OtherSpelling); err != nil || other != key {
 			return Identity{}, fault.BadInput("the Powertools key depends on how the event was written, which this Go value no longer shows " +
 				"(whether a zero field was absent, or a float was 1 or 1.0): pass the raw event, or use pointers with omitempty and json.Number")

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/gunzip"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
@@ -67,13 +68,13 @@ type Getter func(ctx context.Context, key string) (*persistence.Record, error)
 
 // Pack sets the record's Encoding and Data. It returns the sibling records, if
 // any, that must be stored first; they take its key, owner, revision and expiry.
-// In a Powertools format, a result that fits stays as Powertools can read it.
-func Pack(record *persistence.Record, content Content, format persistence.Format) ([]persistence.Record, error) {
+// In a shared format, a result that fits stays as Powertools can read it.
+func Pack(record *persistence.Record, content Content, rules format.Rules) ([]persistence.Record, error) {
 	if len(content.Data) > MaxSize {
 		return nil, fmt.Errorf("its %d bytes are over the limit of %d", len(content.Data), MaxSize)
 	}
 	record.Encoding, record.Data = string(content.Kind), content.Data
-	if format == persistence.Native || len(record.Data) > persistence.MaxData {
+	if !rules.Shared || len(record.Data) > persistence.MaxData {
 		compressIfCheaper(record)
 	}
 	if len(record.Data) <= persistence.MaxData {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -78,7 +79,7 @@ func TestPackChoosesTheCheapestFormAndRoundTrips(t *testing.T) {
 		"Powertools cannot":      {data: bytes.Repeat([]byte("a"), 500_000), format: persistence.PowertoolsPython, encoding: "gzip"},
 	} {
 		record := persistence.Record{Key: "k", Owner: "own", Expires: time.Unix(9, 0)}
-		parts, err := result.Pack(&record, result.Content{Data: test.data}, test.format)
+		parts, err := result.Pack(&record, result.Content{Data: test.data}, format.Of(test.format))
 		require.NoError(t, err, name)
 		assert.Equal(t, test.encoding, record.Encoding, name)
 		assert.Len(t, parts, test.parts, name)
@@ -93,7 +94,7 @@ func TestPackChoosesTheCheapestFormAndRoundTrips(t *testing.T) {
 
 func TestAChangedPartIsNoticed(t *testing.T) {
 	record := persistence.Record{Key: "k"}
-	parts, err := result.Pack(&record, result.Content{Data: random(500_000)}, persistence.Native)
+	parts, err := result.Pack(&record, result.Content{Data: random(500_000)}, format.Rules{})
 	require.NoError(t, err)
 	parts[1].Data[7]++
 	_, err = result.Unpack(t.Context(), &record, from(parts...))

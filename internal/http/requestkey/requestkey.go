@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/gunzip"
 	"github.com/lambdaonce/lambdaonce/internal/http/headerkey"
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
@@ -49,7 +50,7 @@ func New(rules Rules) (d *Deriver, err error) {
 		return nil, err
 	}
 	if rules.KeyPath != "" {
-		if d.keyPath, err = query.Compile(rules.KeyPath, query.Key, canon.Normal); err != nil {
+		if d.keyPath, err = query.Compile(rules.KeyPath, query.Key, format.Rules{}); err != nil {
 			return nil, fmt.Errorf("KeyPath: %w", err)
 		}
 	}

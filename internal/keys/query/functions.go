@@ -42,8 +42,7 @@ func (m *machine) checkCall(n node) error {
 			return fmt.Errorf("argument %d of %s() must not start with &", i+1, name)
 		}
 	}
-	// Powertools lists members as they were written, and Python tells 1.0 from 1.
-	if m.dialect != canon.Normal && (name == "keys" || name == "values") || m.dialect == canon.Python && (name == "sum" || name == "avg") {
+	if slices.Contains(m.rules.Refused, name) {
 		return fmt.Errorf("%s() would give another hash than it does in Powertools", name)
 	}
 	return nil
@@ -199,10 +198,10 @@ func (m *machine) toString(value any) (any, error) {
 	if m.isNothing(value) {
 		return nil, nil
 	}
-	if kind := typeOf(value); m.dialect != canon.Normal && (kind == "array" || kind == "object") {
+	if kind := typeOf(value); m.rules.Shared && (kind == "array" || kind == "object") {
 		return nil, errors.New("to_string() of an array or object depends, in Powertools, on how the event was written")
 	}
-	text, err := m.dialect.Append(nil, value)
+	text, err := m.rules.Dialect.Append(nil, value)
 	return string(text), err
 }
 

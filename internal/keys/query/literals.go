@@ -43,7 +43,7 @@ func (e *Expression) literal(written string) (string, error) {
 	switch isText := json.Valid([]byte(text)); {
 	case !isText || strings.Contains(content, "NaN") || strings.Contains(content, "Infinity"): // numbers, to Python
 		return "", fmt.Errorf("literal %s: %w", written, err)
-	case e.dialect != canon.Python:
+	case !e.rules.BareLiterals:
 		return "", fmt.Errorf("literal %s is not JSON: a string goes in single quotes, as in '%s'", written, strings.ReplaceAll(text[1:len(text)-1], "'", `\'`))
 	}
 	return "`" + strings.ReplaceAll(text, "`", "\\`") + "`", nil

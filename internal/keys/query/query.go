@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 )
 
@@ -39,19 +40,18 @@ const (
 type Expression struct {
 	source   string
 	purpose  Purpose
-	dialect  canon.Dialect
+	rules    format.Rules
 	sifted   []string
 	tested   []string
 	machines sync.Pool
 }
 
-// Compile checks an expression. For a dialect other than canon.Normal, it
-// refuses what that language's Powertools would evaluate differently.
-func Compile(source string, purpose Purpose, dialect canon.Dialect) (*Expression, error) {
+// Compile checks an expression. It refuses what the format would evaluate differently.
+func Compile(source string, purpose Purpose, rules format.Rules) (*Expression, error) {
 	if len(source) > maxLength {
 		return nil, fmt.Errorf("the expression is longer than the limit of %d bytes", maxLength)
 	}
-	e := &Expression{source: source, purpose: purpose, dialect: dialect}
+	e := &Expression{source: source, purpose: purpose, rules: rules}
 	m, err := e.newMachine()
 	if err != nil {
 		return nil, fmt.Errorf("%#q: %w", source, err)

@@ -10,9 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/keys/query"
 	"github.com/lambdaonce/lambdaonce/internal/testing/jsontest"
+	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 func search(e *query.Expression, data string) (result []byte, err error) {
@@ -63,7 +65,7 @@ func TestLazyReadingAgreesWithAFullDecode(t *testing.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		data := jsontest.Spell(random, values.Draw(t, "data"))
 		for _, source := range rapid.SliceOfN(sources, 20, 20).Draw(t, "expressions") {
-			e, err := query.Compile(source, query.Search, canon.Normal)
+			e, err := query.Compile(source, query.Search, format.Rules{})
 			require.NoError(t, err)
 			got, err := search(e, data)
 			want, ok := searchDecoded(source, data)
@@ -85,12 +87,13 @@ func FuzzSelect(f *testing.F) {
 	f.Add("[a, powertools_json(b).c[0]]", `{"a":1e3,"b":"{\"c\":[2]}"}`)
 	f.Add("sort_by(a[?n > `0`], &n)[].{x: to_string(n), y: values(@)}", `{"a":[{"n":2,"N":2},{"n":1.0,"z":[]}]}`)
 	f.Add("merge(@, a).* || map(&abs(@), b[::-1])", `{"a":{"k":null},"b":[-1]}`)
+	formats := []persistence.Format{persistence.Native, persistence.PowertoolsPython, persistence.PowertoolsTypeScript}
 	f.Fuzz(func(t *testing.T, source, data string) {
 		if len(source) > 200 { // Each [@,@] doubles the result.
 			return
 		}
 		for purpose := range query.Fingerprint + 1 {
-			e, err := query.Compile(source, purpose, canon.Dialect(len(data)%3))
+			e, err := query.Compile(source, purpose, format.Of(formats[len(data)%3]))
 			if err != nil {
 				continue
 			}

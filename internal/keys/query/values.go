@@ -57,7 +57,7 @@ func (m *machine) number(literal []byte) any {
 // float is canon.Float, except that Python's 1.0 must not become 1.
 func (e *Expression) float(literal []byte) (float64, bool) {
 	f, ok := canon.Float(literal)
-	return f, ok && (e.dialect != canon.Python || f != math.Trunc(f) || canon.IsInteger(literal))
+	return f, ok && (!e.rules.KeepsPoint || f != math.Trunc(f) || canon.IsInteger(literal))
 }
 
 func nodeOf(value any, kind canon.Kind) (canon.Node, bool) {
@@ -261,7 +261,7 @@ func (m *machine) ordered(value any) (any, error) {
 		}
 		return nil, errors.New("a number is too large or too precise to compare with <, <=, > or >=")
 	}
-	if _, ok := value.(string); ok && m.dialect == canon.Python {
+	if _, ok := value.(string); ok && m.rules.OrdersStrings {
 		return nil, errors.New("strings have an order in Powertools for Python, but not in JMESPath")
 	}
 	return value, nil

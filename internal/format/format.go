@@ -1,0 +1,41 @@
+// Package format is the one table of what sharing records with Powertools
+// changes about keys and results. Other packages read the rules, not the name.
+package format
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// Rules describe a format. The zero value is the native one.
+type Rules struct {
+	// Shared says that Powertools reads the records. A key is then the MD5 of
+	// text in the Dialect, written by Digest, and a result stays uncompressed if it fits.
+	Shared  bool
+	Dialect canon.Dialect
+	Digest  func(sum []byte) string
+
+	// Refused are the JMESPath functions that give another value there.
+	Refused []string
+	// KeepsPoint says that 1.0 is not 1, OrdersStrings that < compares strings,
+	// and BareLiterals that `order` is a string.
+	KeepsPoint, OrdersStrings, BareLiterals bool
+}
+
+// Of returns a format's rules. Those of an unknown one are the zero value.
+func Of(format persistence.Format) Rules {
+	// Both list an object's members as they were written.
+	switch format {
+	case persistence.PowertoolsPython:
+		return Rules{
+			Shared: true, Dialect: canon.Python, Digest: hex.EncodeToString,
+			Refused: []string{"keys", "values", "sum", "avg"}, KeepsPoint: true, OrdersStrings: true, BareLiterals: true,
+		}
+	case persistence.PowertoolsTypeScript:
+		return Rules{Shared: true, Dialect: canon.TypeScript, Digest: base64.StdEncoding.EncodeToString, Refused: []string{"keys", "values"}}
+	}
+	return Rules{}
+}
