@@ -20,6 +20,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 )
 
 // Middleware returns middleware that protects the handlers after it. Put it after
@@ -83,6 +84,11 @@ func serveRest(w http.ResponseWriter, r *http.Request) {
 	c, outer, original := call.gin, call.gin.Writer, call.gin.Request
 	defer func() { c.Writer, c.Request = outer, original }()
 	c.Request = r
+	// gin's context finds only what was set on it, under a string.
+	if attempt := engine.AttemptFrom(r.Context()); attempt != nil {
+		c.Set(engine.ContextKey, attempt)
+		defer c.Delete(engine.ContextKey)
+	}
 	if _, unprotected := w.(gin.ResponseWriter); unprotected {
 		c.Next()
 		return

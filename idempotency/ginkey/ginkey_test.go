@@ -122,3 +122,20 @@ func TestAHandlerThatGivesUpIsNoSuccess(t *testing.T) {
 		AssertProblem(t, Serve(router, Request{Key: "k"}.Build("").WithContext(ctx)), http.StatusServiceUnavailable, "unavailable")
 	})
 }
+
+func TestTheGinContextCarriesTheAttempt(t *testing.T) {
+	store := idempotencytest.NewStore()
+	send := start(t, once(t, httpkey.Config{Store: store}), func(c *gin.Context) {
+		derived, cancel := context.WithCancel(c.Copy())
+		defer cancel()
+		attempt := idempotency.AttemptFrom(c)
+		assert.Equal(t, attempt, idempotency.AttemptFrom(c.Request.Context()))
+		assert.NoError(t, idempotency.Attach(derived, attempt.Number))
+		c.String([]int{502, 201}[attempt.Number-1], attempt.DownstreamKey("charge"))
+	})
+
+	first, second := send(Request{Key: "k"}), send(Request{Key: "k"})
+
+	assert.Equal(t, []any{502, 201, first.Body}, []any{first.Status, second.Status, second.Body})
+	assert.Equal(t, []int{2}, idempotencytest.Committed[int](store))
+}

@@ -20,6 +20,8 @@ const (
 	replayedHeader = "Idempotent-Replayed"
 
 	defaultDerivedTTL = 5 * time.Minute
+	// No Lambda runs longer.
+	defaultTimeout = 15 * time.Minute
 	// API Gateway takes no larger request.
 	defaultMaxBodyBytes = 10 << 20
 	// With its headers, such a response is still within what can be stored.
@@ -77,7 +79,8 @@ type Config struct {
 	DerivedTTL time.Duration
 
 	// Keep says whether a response of 300 or above is stored, or releases its key
-	// so that a retry runs. A 2xx is always stored. Default: [DefaultKeep].
+	// so that a retry runs. A 2xx is always stored, and a 307 or 308 never.
+	// Default: [DefaultKeep].
 	Keep func(status int) bool
 
 	// MaxBodyBytes limits a protected request's body, as sent and once inflated.
@@ -95,8 +98,13 @@ type Config struct {
 	// Lease is how long a crashed attempt keeps its key. Default: 45 seconds.
 	Lease time.Duration
 
+	// Timeout is how long a handler may run. Its context then ends, and its lease is no
+	// longer renewed. An earlier deadline on the request's context holds too.
+	// Default: 15 minutes.
+	Timeout time.Duration
+
 	// Wait is how long a duplicate waits for the running request's response
-	// before it gets 409. Default: it does not wait.
+	// before it gets 409, unless its client leaves. Default: it does not wait.
 	Wait time.Duration
 
 	// HoldAbandoned refuses a key after a crash, a panic or a 5xx that is not stored,
@@ -119,15 +127,15 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// DefaultKeep stores every response but those that invite a retry: 5xx, 401,
-// 403, 408, 409, 425 and 429.
+// DefaultKeep stores every response but those that invite a retry: 5xx, 307, 308,
+// 401, 403, 408, 409, 425 and 429.
 func DefaultKeep(status int) bool {
 	switch status {
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout,
 		http.StatusConflict, http.StatusTooEarly, http.StatusTooManyRequests:
 		return false
 	}
-	return status < http.StatusInternalServerError
+	return status < http.StatusInternalServerError && !movesRequest(status)
 }
 
 // resolve checks the fields that are about HTTP, and fills in their defaults.
@@ -143,6 +151,8 @@ func (c Config) resolve() (Config, error) {
 		return c, errors.New("Config.DerivedTTL: only the Hybrid mode derives keys")
 	case c.DerivedTTL != 0 && c.DerivedTTL < time.Millisecond:
 		return c, fmt.Errorf("Config.DerivedTTL: %v is under 1ms; give a time.Duration, such as 30*time.Second", c.DerivedTTL)
+	case c.Timeout != 0 && c.Timeout < time.Millisecond:
+		return c, fmt.Errorf("Config.Timeout: %v is under 1ms; give a time.Duration, such as 30*time.Second", c.Timeout)
 	case c.MaxBodyBytes < 0:
 		return c, fmt.Errorf("Config.MaxBodyBytes: %d is negative", c.MaxBodyBytes)
 	case c.MaxResponseBytes < 0 || c.MaxResponseBytes > maxResponseBytes:
@@ -160,6 +170,7 @@ func (c Config) resolve() (Config, error) {
 	if c.KeyPath == "" {
 		c.DerivedTTL = cmp.Or(c.DerivedTTL, defaultDerivedTTL)
 	}
+	c.Timeout = cmp.Or(c.Timeout, defaultTimeout)
 	c.MaxBodyBytes = cmp.Or(c.MaxBodyBytes, defaultMaxBodyBytes)
 	c.MaxResponseBytes = cmp.Or(c.MaxResponseBytes, maxResponseBytes)
 	if c.Keep == nil {

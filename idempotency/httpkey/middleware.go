@@ -3,14 +3,13 @@ package httpkey
 import (
 	"errors"
 	"net/http"
-	"reflect"
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
 )
 
 // Middleware returns middleware that protects an http.Handler. Put it inside
-// authentication, routing, timeouts, recovery and compression. It sends no
+// authentication, timeouts, recovery and compression. It sends no
 // request, and its error names the bad field of the Config.
 //
 // A protected response waits in memory until it is stored, so it cannot stream.
@@ -25,9 +24,10 @@ func Middleware(config Config) (func(http.Handler) http.Handler, error) {
 }
 
 func (p *protector) serveHTTP(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	key, protected := p.admit(r)
-	if !protected || onlyRedirects(next, r) {
-		next.ServeHTTP(w, r)
+	key, unprotected := p.admit(r)
+	if unprotected != nil {
+		defer removeUploads(unprotected, r)
+		next.ServeHTTP(w, unprotected)
 		return
 	}
 	held := &heldWriter{next: next, client: w, recorder: recorder{outer: w.Header(), limit: p.MaxResponseBytes}}
@@ -40,18 +40,6 @@ func (p *protector) serveHTTP(w http.ResponseWriter, r *http.Request, next http.
 		return
 	}
 	held.send(response)
-}
-
-var redirectHandler = reflect.TypeOf(http.RedirectHandler("/", http.StatusTemporaryRedirect))
-
-// onlyRedirects reports a request that a ServeMux sends on without running a
-// handler, as it does for "//orders". Its key must stay free for the next path.
-func onlyRedirects(h http.Handler, r *http.Request) bool {
-	if mux, ok := h.(*http.ServeMux); ok {
-		route, _ := mux.Handler(r)
-		return onlyRedirects(route, r)
-	}
-	return reflect.TypeOf(h) == redirectHandler
 }
 
 // heldWriter is what a protected http.Handler writes to.

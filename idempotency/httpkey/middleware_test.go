@@ -100,7 +100,7 @@ func TestOuterMiddlewareSetsItsOwnHeadersOnAReplay(t *testing.T) {
 	}, send(Request{Key: "k"}).Header)
 }
 
-func TestAServeMuxRedirectLeavesTheKeyFree(t *testing.T) {
+func TestAClientFollowsARoutersRedirectAndRetries(t *testing.T) {
 	var shop Orders
 	mux, inner := http.NewServeMux(), http.NewServeMux()
 	mux.Handle("POST /orders/", App(shop.Create))
@@ -122,6 +122,68 @@ func TestAServeMuxRedirectLeavesTheKeyFree(t *testing.T) {
 		AssertReplay(t, first, follow(path))
 	}
 	assert.Equal(t, 4, shop.Count())
+}
+
+func TestARedirectIsNeverGuessedWhileTheStoreFails(t *testing.T) {
+	store := idempotencytest.NewStore()
+	send := inMemory(t, httpkey.Config{Store: store}, func(_ context.Context, body string) Response {
+		status, _ := strconv.Atoi(body)
+		return Response{Status: status}
+	})
+	store.Inject(3, idempotencytest.Fail) // after the claim and its return
+	AssertProblem(t, send(Request{Key: "k", Body: "307"}), http.StatusServiceUnavailable, "unavailable")
+
+	store = idempotencytest.NewStore()
+	send = inMemory(t, httpkey.Config{Store: store}, new(Orders).Create)
+	store.Inject(4, idempotencytest.Fail) // after a whole call and a refused claim
+	send(Request{Key: "k"})
+	AssertProblem(t, send(Request{Key: "k", Body: "1"}), http.StatusServiceUnavailable, "unavailable")
+}
+
+func TestAHungHandlerLosesItsKey(t *testing.T) {
+	for lasts, timeout := range map[time.Duration]time.Duration{15 * time.Minute: 0, 2 * time.Minute: 2 * time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			hung := make(chan context.Context, 1)
+			send := inMemory(t, httpkey.Config{Timeout: timeout}, func(ctx context.Context, _ string) Response {
+				if !idempotency.AttemptFrom(ctx).Uncertain {
+					hung <- ctx
+					<-t.Context().Done()
+				}
+				return Response{Status: http.StatusCreated}
+			})
+			go send(Request{Key: "k"})
+			ctx := <-hung
+
+			time.Sleep(lasts - time.Second)
+			assert.NoError(t, ctx.Err())
+			AssertProblem(t, send(Request{Key: "k"}), http.StatusConflict, "in_progress")
+
+			time.Sleep(time.Minute)
+			assert.ErrorIs(t, ctx.Err(), context.DeadlineExceeded)
+			assert.Equal(t, http.StatusCreated, send(Request{Key: "k"}).Status)
+		})
+	}
+}
+
+func TestAWaiterWhoseClientHasGoneStops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var requests atomic.Int64
+		h := Protect(t, httpkey.Config{Wait: time.Minute, Observer: func(_ context.Context, e idempotency.Event) {
+			requests.Add(int64(e.StoreRequests))
+		}}, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-t.Context().Done() }))
+		go Serve(h, Request{Key: "k"}.Build(""))
+		synctest.Wait()
+		ctx, hangUp := context.WithCancel(t.Context())
+		for range 200 {
+			go Serve(h, Request{Key: "k"}.Build("").WithContext(ctx))
+		}
+		synctest.Wait()
+
+		hangUp()
+		time.Sleep(2 * time.Minute)
+
+		assert.EqualValues(t, 200, requests.Load(), "one refused claim each")
+	})
 }
 
 func TestAHandlerLeftRunningByATimeoutCannotCommit(t *testing.T) {

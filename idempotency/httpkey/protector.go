@@ -58,8 +58,11 @@ func (e releaseError) Timeout() bool { return e.status == http.StatusGatewayTime
 // release ends an attempt whose response is not stored. Only a 5xx leaves open what
 // the handler has done.
 func release(status int) error {
-	if status < http.StatusInternalServerError {
-		return idempotency.NoEffect(releaseError{status})
+	switch {
+	case movesRequest(status):
+		return engine.Withdrawn.Mark(releaseError{status})
+	case status < http.StatusInternalServerError:
+		return engine.None.Mark(releaseError{status})
 	}
 	return releaseError{status}
 }
@@ -81,20 +84,20 @@ func newProtector(config Config) (*protector, error) {
 	return p, nil
 }
 
-// admit reports whether the request is protected, and with what key, if it has
-// one. Any other request goes to the handler untouched.
-func (p *protector) admit(r *http.Request) (key sentKey, protected bool) {
+// admit returns a protected request's key, if it has one. For any other request it
+// returns the one to hand straight to the handler.
+func (p *protector) admit(r *http.Request) (key sentKey, unprotected *http.Request) {
 	if !hasName(p.Methods, r.Method) {
-		return key, false
+		return key, r
 	}
 	key.text, key.err = p.keys.SentKey(r.Header)
 	if key != (sentKey{}) || p.Mode != Optional {
-		return key, true
+		return key, nil
 	}
 	if p.Observer != nil {
 		p.Observer(r.Context(), idempotency.Event{Name: p.Name, Outcome: idempotency.OutcomeUnprotected, Attempt: 1})
 	}
-	return key, false
+	return key, r.WithContext(engine.Unprotected(r.Context()))
 }
 
 // answer returns what to send: the very response that the handler returned, a
@@ -113,7 +116,7 @@ func (p *protector) answer(r *http.Request, key sentKey, h handler) (_ *httpresp
 	defer removeUploads(&in.request, r)
 
 	id, refusal := p.identify(in, key)
-	request := engine.Request{Key: id.Key, Fingerprint: id.Fingerprint}
+	request := engine.Request{Key: id.Key, Fingerprint: id.Fingerprint, Timeout: p.Timeout, Gone: r.Context().Done()}
 	if key.text == "" {
 		request.TTL, request.Recurring = p.DerivedTTL, true
 	}
@@ -126,10 +129,24 @@ func (p *protector) answer(r *http.Request, key sentKey, h handler) (_ *httpresp
 	if err = call.Acquire(ctx); err == nil && !errors.Is(refusal, idempotency.ErrNoKey) {
 		err = refusal
 	}
+	if errors.Is(err, idempotency.ErrMismatch) {
+		if redirected, lookErr := p.wasRedirected(ctx, id); redirected {
+			if call = p.beginRedirect(ctx, id); call.Acquire(ctx) == nil && call.Replays() {
+				err = nil
+			}
+		} else if lookErr != nil {
+			err = lookErr
+		}
+	}
 	if err == nil {
 		answer, err = call.Answer(ctx, func(ctx context.Context) (*httpresponse.Response, error) { return p.run(ctx, in, h) })
 	}
-	_, released := errors.AsType[releaseError](err)
+	release, released := errors.AsType[releaseError](err)
+	if released && movesRequest(release.status) && id.Fingerprint != "" {
+		if storeErr := p.storeRedirect(ctx, id, storable(in.response, r.Header)); storeErr != nil {
+			err, released = storeErr, false
+		}
+	}
 	switch {
 	case err == nil && answer.Replayed:
 		return p.replay(answer.Out, r.Header), id.Key, nil
@@ -163,7 +180,7 @@ func (p *protector) run(ctx context.Context, in *protectedRequest, h handler) (*
 	if answered.lost != nil {
 		*in.response = *p.refuse(ctx, idempotency.AttemptFrom(ctx).Key, answered.lost)
 	}
-	if status >= http.StatusMultipleChoices && !p.Keep(status) {
+	if movesRequest(status) || status >= http.StatusMultipleChoices && !p.Keep(status) {
 		return nil, release(status)
 	}
 	// A stored 4xx is a result to the protocol, but to the handler it is a Final error.

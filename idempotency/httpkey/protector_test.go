@@ -150,6 +150,7 @@ func TestABadConfigNamesItsField(t *testing.T) {
 		"TTL":              func(c *httpkey.Config) { c.TTL = 3600 },
 		"DerivedTTL: only": func(c *httpkey.Config) { c.DerivedTTL = time.Minute },
 		"DerivedTTL":       func(c *httpkey.Config) { c.Mode, c.DerivedTTL = httpkey.Hybrid, 60 },
+		"Timeout":          func(c *httpkey.Config) { c.Timeout = 30 },
 		"MaxBodyBytes":     func(c *httpkey.Config) { c.MaxBodyBytes = -1 },
 		"MaxResponseBytes": func(c *httpkey.Config) { c.MaxResponseBytes = 1 << 30 },
 	} {

@@ -64,9 +64,9 @@ func (f front[E, R]) protect(fn Handler[E, R], config Config) (Handler[E, R], er
 		if r.Method == "" {
 			return none, errOtherEvent
 		}
-		key, protected := p.admit(r)
-		if !protected {
-			return fn(ctx, event)
+		key, unprotected := p.admit(r)
+		if unprotected != nil {
+			return fn(unprotected.Context(), event)
 		}
 		switch response, _, err := p.answer(r, key, call); {
 		case err != nil:

@@ -86,6 +86,11 @@ func (d *Deriver) FromSentKey(caller Caller, sentKey string) string {
 	return d.keys.ClientKey(caller.Tenant, caller.Scope, sentKey)
 }
 
+// RedirectKey returns the key under which a redirect of this very request is kept.
+func (d *Deriver) RedirectKey(id keys.Identity) string {
+	return d.keys.DerivedKey("", "", appendTexts(nil, id.Key, id.Fingerprint))
+}
+
 // FromRequest returns the identity of a request with this body, as it was sent. Without
 // a sentKey it derives one. Its error is gunzip.ErrTooLarge, or that of the KeyPath.
 func (d *Deriver) FromRequest(caller Caller, sentKey string, r *http.Request, body []byte) (id keys.Identity, err error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
 	"github.com/lambdaonce/lambdaonce/idempotency/idempotencytest"
 )
@@ -147,4 +148,13 @@ func pathsThatDifferOnceDecodedAreDifferentRequests(t *testing.T, start Front) {
 	send := start(t, httpkey.Config{}, new(Orders).Create)
 	AssertReplay(t, send(Request{Key: "k", Target: "/codes/10A"}), send(Request{Key: "k", Target: "/codes/10%41"}))
 	AssertProblem(t, send(Request{Key: "k", Target: "/codes/10%2541"}), http.StatusUnprocessableEntity, "key_reused")
+}
+
+func aKeylessRequestInOptionalModeHasDownstreamKeysOfItsOwn(t *testing.T, start Front) {
+	send := start(t, httpkey.Config{Mode: httpkey.Optional}, func(ctx context.Context, _ string) Response {
+		return Response{Status: http.StatusCreated, Body: idempotency.AttemptFrom(ctx).DownstreamKey("charge")}
+	})
+	first, second := send(Request{}), send(Request{})
+	assert.Equal(t, http.StatusCreated, first.Status)
+	assert.NotEqual(t, first.Body, second.Body)
 }

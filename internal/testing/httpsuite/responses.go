@@ -2,6 +2,7 @@ package httpsuite
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -103,4 +104,26 @@ func aCompressedResponseIsInflatedForARetryThatCannotReadIt(t *testing.T, start 
 		assert.Equal(t, []any{"receipt", "", true}, []any{plain.Body, plain.Header.Get("Content-Encoding"), plain.Replayed()})
 	}
 	AssertReplay(t, accepting("unasked", ""), accepting("unasked", ""))
+}
+
+func aRedirectLeavesTheKeyFreeForTheNextAddress(t *testing.T, start Front) {
+	for _, status := range []int{http.StatusTemporaryRedirect, http.StatusPermanentRedirect} {
+		moved := true
+		config := httpkey.Config{HoldAbandoned: true, Keep: func(int) bool { return true }}
+		send := start(t, config, func(ctx context.Context, _ string) Response {
+			if moved {
+				moved = false
+				return Response{Status: status, Header: http.Header{"Location": {"/new"}}}
+			}
+			return Response{Status: http.StatusCreated, Body: fmt.Sprint("uncertain: ", idempotency.AttemptFrom(ctx).Uncertain)}
+		})
+		before, after := Request{Key: "k", Target: "/old"}, Request{Key: "k", Target: "/new"}
+
+		redirect, created := send(before), send(after)
+
+		assert.Equal(t, []any{status, "uncertain: false"}, []any{redirect.Status, created.Body})
+		AssertReplay(t, redirect, send(before))
+		AssertReplay(t, created, send(after))
+		AssertProblem(t, send(Request{Key: "k", Target: "/old", Body: "1"}), http.StatusUnprocessableEntity, "key_reused")
+	}
 }

@@ -27,6 +27,8 @@ func Run(t *testing.T, start Front) {
 		aCompressedResponseIsInflatedForARetryThatCannotReadIt,
 		attachedWritesCommitOnlyWithASuccess,
 		theClientGetsNoSuccessWhenTheWritesDoNotCommit,
+		aRedirectLeavesTheKeyFreeForTheNextAddress,
+		aKeylessRequestInOptionalModeHasDownstreamKeysOfItsOwn,
 	} {
 		name := runtime.FuncForPC(reflect.ValueOf(rule).Pointer()).Name()
 		t.Run(name[strings.LastIndex(name, ".")+1:], func(t *testing.T) { rule(t, start) })
