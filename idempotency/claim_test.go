@@ -49,11 +49,13 @@ func TestAnUnansweredClaimIsGivenBack(t *testing.T) {
 			scenario(t, func(r *rig) {
 				wantNumber := before(r)
 				r.store.intercept(func(w write) error {
-					r.store.intercept(nil)
-					_ = w.apply()
+					if err := w.apply(); w.record.Attempt < wantNumber {
+						return err
+					}
 					return errDown
 				})
 				err := r.callErr(r.answering("no"))
+				r.store.intercept(nil)
 				require.ErrorIs(r, err, idempotency.ErrStore)
 				require.ErrorIs(r, err, errDown)
 				assert.Equal(r, idempotency.OutcomeStoreFailed, r.lastEvent().Outcome)
@@ -89,7 +91,7 @@ func TestAHangingStoreIsAnErrorWithinTheInvocation(t *testing.T) {
 func TestASlowClaimIsRenewedBeforeTheFunctionStarts(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.store.intercept(func(w write) error {
-			defer r.store.intercept(nil)
+			r.store.intercept(nil)
 			defer time.Sleep(43 * time.Second)
 			return w.apply()
 		})

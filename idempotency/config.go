@@ -57,8 +57,8 @@ type Config struct {
 	// Default: no cache.
 	CacheBytes int
 
-	// StoreTimeout limits one store request. An outcome is retried for twice as
-	// long. Default: 3 seconds.
+	// StoreTimeout limits one store request. A claim that fails is repeated for
+	// as long, and an outcome for almost four times as long. Default: 3 seconds.
 	StoreTimeout time.Duration
 
 	// Codec changes the bytes that are stored of your data, to encrypt them: the

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
@@ -210,7 +211,9 @@ func putParts(ctx context.Context, store persistence.Store, parts []persistence.
 
 // put allows for a request that was repeated after its reply was lost.
 func put(ctx context.Context, store persistence.Store, record persistence.Record, seen *persistence.Record) error {
-	err := store.Put(ctx, record, persistence.Condition{Seen: seen, Now: time.Now()})
+	_, err := retry.New(store, 3*time.Second).Do(ctx, retry.Start, record.Key, func(ctx context.Context) (*persistence.Record, error) {
+		return nil, store.Put(ctx, record, persistence.Condition{Seen: seen, Now: time.Now()})
+	})
 	if refused, ok := errors.AsType[*persistence.RefusedError](err); ok &&
 		refused.Stored != nil && refused.Stored.Owner == record.Owner && refused.Stored.Revision == record.Revision {
 		return nil

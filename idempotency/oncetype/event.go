@@ -71,7 +71,8 @@ type Event struct {
 	Fault error
 	// Duration is the time from the derived key to the answer.
 	Duration time.Duration
-	// StoreRequests counts the calls on the store, and StoreTime adds them up.
+	// StoreRequests counts the requests to the store, repeats included.
+	// StoreTime adds up the waits for them.
 	StoreRequests int
 	StoreTime     time.Duration
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
@@ -45,6 +46,7 @@ type Call struct {
 
 	config  *Config
 	cache   *cache
+	policy  *retry.Policy
 	request Request
 	key     string // empty once the call is unprotected
 	timing  timing
@@ -54,6 +56,8 @@ type Call struct {
 	lookedAt time.Time
 	// held is a claim that has been neither run nor given back.
 	held *Held
+	// gaveUp is when a write of finished work last ran out of budget.
+	gaveUp atomic.Pointer[time.Time]
 
 	event         oncetype.Event
 	storeTime     atomic.Int64
@@ -64,7 +68,7 @@ type Call struct {
 func (e *Engine) Begin(ctx context.Context, request Request) *Call {
 	request.TTL = cmp.Or(request.TTL, e.config.TTL)
 	return &Call{
-		Wait: e.config.Wait, config: &e.config, cache: e.cache, request: request, key: request.Key,
+		Wait: e.config.Wait, config: &e.config, cache: e.cache, policy: e.policy, request: request, key: request.Key,
 		timing: newTiming(ctx, e.config.Lease), began: time.Now(),
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
@@ -37,17 +38,17 @@ func (c *Call) claim(ctx context.Context, prior *persistence.Record) (*Held, err
 	term := c.timing.termFrom(time.Now())
 	c.setLease(&record, term.end)
 
-	err := c.put(ctx, record, prior, nil)
+	err := c.put(ctx, retry.Start, record, prior, nil)
 	if stored, refused := refusal(err); refused && !isSameWrite(stored, record) {
 		return nil, err
 	} else if refused {
-		err = nil // the SDK repeated a request whose reply was lost
+		err = nil // an earlier send landed, and its reply was lost
 	}
 	held := newHeld(c, record, prior, term)
 	if err == nil {
 		return held, nil
 	}
-	if !errors.Is(err, persistence.ErrRejected) {
+	if !retry.NotApplied(err) {
 		held.GiveBack(ctx)
 	}
 	return nil, c.storeFailure(ctx, "claiming", err)

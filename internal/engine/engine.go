@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
+	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -41,6 +42,7 @@ type Config struct {
 type Engine struct {
 	config Config
 	cache  *cache // nil when off
+	policy *retry.Policy
 }
 
 // New checks the Config and fills in its defaults. It sends no request.
@@ -65,7 +67,7 @@ func New(config Config) (*Engine, error) {
 	if config.Store, err = config.formattedStore(); err != nil {
 		return nil, err
 	}
-	return &Engine{config: config, cache: newCache(config.CacheBytes)}, nil
+	return &Engine{config: config, cache: newCache(config.CacheBytes), policy: retry.New(config.Store, config.StoreTimeout)}, nil
 }
 
 // Config returns the settings in force.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -38,7 +39,7 @@ func newHeld(c *Call, record persistence.Record, prior *persistence.Record, term
 	return h
 }
 
-// GiveBack tries once to undo a claim whose function never started, so that the
+// GiveBack tries briefly to undo a claim whose function never started, so that the
 // next attempt is neither delayed nor told of effects that cannot exist.
 func (h *Held) GiveBack(ctx context.Context) {
 	c := h.call
@@ -52,13 +53,15 @@ func (h *Held) GiveBack(ctx context.Context) {
 		unclaimed = *h.prior
 	}
 	unclaimed.Owner = h.record.Owner
-	undo := func() error { return h.swap(ctx, newID(), nil, func(r *persistence.Record) { *r = unclaimed }) }
+	undo := func() error {
+		return h.swap(ctx, retry.Tidy, newID(), nil, func(r *persistence.Record) { *r = unclaimed })
+	}
 
 	err := undo()
 	if stored, refused := refusal(err); refused && (persistence.Condition{Seen: h.prior, Now: time.Now()}).Holds(stored) {
 		// The claim may still be on its way. Take the place that it needs.
 		unclaimed.Revision = newID()
-		err = c.put(ctx, unclaimed, h.prior, nil)
+		err = c.put(ctx, retry.Tidy, unclaimed, h.prior, nil)
 		if stored, _ := refusal(err); isSameWrite(stored, h.record) {
 			err = undo()
 		}
@@ -73,12 +76,12 @@ func (h *Held) GiveBack(ctx context.Context) {
 //
 // Every try is conditional on a revision, and a revision never comes back, so of
 // all the requests that carry one revision at most one is applied.
-func (h *Held) swap(ctx context.Context, revision string, writes []persistence.Write, apply change) error {
+func (h *Held) swap(ctx context.Context, purpose retry.Purpose, revision string, writes []persistence.Write, apply change) error {
 	for range maxRounds {
 		seen, next := h.record, h.record
 		apply(&next)
 		next.Revision = revision
-		err := h.call.put(ctx, next, &seen, writes)
+		err := h.call.put(ctx, purpose, next, &seen, writes)
 		stored, refused := refusal(err)
 		switch {
 		case err == nil, refused && isSameWrite(stored, next):
@@ -93,9 +96,9 @@ func (h *Held) swap(ctx context.Context, revision string, writes []persistence.W
 	return errUnsettled
 }
 
-// insist is swap, retried.
+// insist is swap for work that is done.
 func (h *Held) insist(ctx context.Context, revision string, writes []persistence.Write, apply change) error {
-	return h.call.retry(ctx, func() error { return h.swap(ctx, revision, writes, apply) })
+	return h.swap(ctx, retry.Finish, revision, writes, apply)
 }
 
 // inTurn runs do while nothing else uses the record.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
@@ -71,7 +72,7 @@ func (h *Held) renewUntilDone(ctx context.Context, interrupt context.CancelCause
 
 func (h *Held) renew(ctx context.Context) error {
 	term := h.call.timing.termFrom(time.Now())
-	err := h.swap(ctx, newID(), nil, func(r *persistence.Record) { h.call.setLease(r, term.end) })
+	err := h.swap(ctx, retry.Tidy, newID(), nil, func(r *persistence.Record) { h.call.setLease(r, term.end) })
 	if err == nil {
 		h.term.Store(&term)
 	}

@@ -4,64 +4,55 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-// A write that must land is retried at intervals that grow between these.
-const (
-	firstRetry = 20 * time.Millisecond
-	lastRetry  = time.Second
-)
-
-func (c *Call) get(ctx context.Context, key string) (record *persistence.Record, err error) {
-	c.send(ctx, func(ctx context.Context) { record, err = c.config.Store.Get(ctx, key) })
-	return record, err
+func (c *Call) get(ctx context.Context, key string) (*persistence.Record, error) {
+	return c.send(ctx, retry.Start, key, func(ctx context.Context) (*persistence.Record, error) {
+		return c.config.Store.Get(ctx, key)
+	})
 }
 
-// put replaces the record seen, or an absent one if that is nil.
-func (c *Call) put(ctx context.Context, record persistence.Record, seen *persistence.Record, writes []persistence.Write) (err error) {
+// put replaces the record seen, or an absent one if that is nil. Its refusal may
+// come from an earlier send of the same write.
+func (c *Call) put(ctx context.Context, purpose retry.Purpose, record persistence.Record, seen *persistence.Record, writes []persistence.Write) error {
 	when := persistence.Condition{Seen: seen, Now: time.Now()}
-	c.send(ctx, func(ctx context.Context) {
+	_, err := c.send(ctx, purpose, record.Key, func(ctx context.Context) (*persistence.Record, error) {
 		if len(writes) == 0 {
-			err = c.config.Store.Put(ctx, record, when)
-		} else {
-			err = c.config.Store.(persistence.Transactor).Commit(ctx, record, when, writes)
+			return nil, c.config.Store.Put(ctx, record, when)
 		}
+		transactor, err := persistence.As[persistence.Transactor](c.config.Store)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", persistence.ErrRejected, err)
+		}
+		return nil, transactor.Commit(ctx, record, when, writes)
 	})
 	return err
 }
 
-// send limits and measures one store request.
-func (c *Call) send(ctx context.Context, request func(context.Context)) {
-	sent := time.Now()
-	ctx, cancel := context.WithDeadline(ctx, sent.Add(c.config.StoreTimeout))
-	defer cancel()
-	request(ctx)
-	c.storeTime.Add(int64(time.Since(sent)))
-	c.storeRequests.Add(1)
-}
-
-// retry repeats a write until the store gives a definite answer or time is up.
-func (c *Call) retry(ctx context.Context, write func() error) error {
+// send makes a store request under the retry policy, and measures it. A call
+// waits an outage out once: what it then writes instead gets a short budget.
+func (c *Call) send(ctx context.Context, purpose retry.Purpose, key string, send retry.Send) (*persistence.Record, error) {
 	began := time.Now()
-	// Seeded by the clock, so that a run in virtual time can be repeated.
-	jitter := rand.NewPCG(uint64(began.UnixNano()), 0)
-	for interval := firstRetry; ; interval = min(2*interval, lastRetry) {
-		err := write()
-		if err == nil || isRefusal(err) || isWriteError(err) || errors.Is(err, persistence.ErrRejected) {
-			return err
-		}
-		pause := interval/2 + time.Duration(jitter.Uint64()%uint64(interval/2))
-		if time.Since(began)+pause >= 2*c.config.StoreTimeout || !sleep(ctx, pause, nil) {
-			return err
-		}
+	if gaveUp := c.gaveUp.Load(); purpose == retry.Finish && gaveUp != nil && began.Sub(*gaveUp) < c.config.StoreTimeout {
+		purpose = retry.Tidy
 	}
+	record, err := c.policy.Do(ctx, purpose, key, func(ctx context.Context) (*persistence.Record, error) {
+		c.storeRequests.Add(1)
+		return send(ctx)
+	})
+	took := time.Since(began)
+	c.storeTime.Add(int64(took))
+	if purpose == retry.Finish && !retry.IsAnswer(err) && took > 3*c.config.StoreTimeout {
+		c.gaveUp.Store(new(time.Now()))
+	}
+	return record, err
 }
 
 // putAll stores records that belong to another, such as the parts of a result.
@@ -70,7 +61,7 @@ func (c *Call) putAll(ctx context.Context, siblings []persistence.Record) error 
 	group.SetLimit(result.PartsAtOnce)
 	for _, sibling := range siblings {
 		group.Go(func() error {
-			err := c.retry(ctx, func() error { return c.put(ctx, sibling, nil, nil) })
+			err := c.put(ctx, retry.Finish, sibling, nil, nil)
 			if stored, _ := refusal(err); err == nil || isSameWrite(stored, sibling) {
 				return nil
 			}

@@ -4,40 +4,48 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"regexp"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-// Only its message tells what a ValidationException is about.
+// Only its message tells what a ValidationException or a denial is about.
 var (
+	aboutKMS  = regexp.MustCompile(`\bKMS |\bkms:`)
 	aboutSize = regexp.MustCompile(`(?i)\bsize\b`)
 	aboutKeys = regexp.MustCompile(`(?i)\bkeys?\b|schema`)
 )
 
-// rejectedError matches [persistence.ErrRejected] and keeps its own message.
-type rejectedError struct{ error }
+// kindError also matches its kind, an error of package persistence, and keeps its
+// own message.
+type kindError struct {
+	error
+	kind error
+}
 
-func (e rejectedError) Unwrap() error { return e.error }
+func (e kindError) Unwrap() []error { return []error{e.error, e.kind} }
 
-func (rejectedError) Is(target error) bool { return target == persistence.ErrRejected }
+func rejected(err error) error { return kindError{err, persistence.ErrRejected} }
 
 // explain puts the cause and its remedy in front of the SDK's error.
-func (s *Store) explain(sent *exchange, operation string, err error) error {
-	advice, lasting := s.diagnose(operation, err)
+func (s *Store) explain(operation string, err error) error {
+	advice, kind := s.diagnose(operation, err)
 	err = fmt.Errorf("dynamostore: %s: %w", advice, err)
-	if lasting {
-		return sent.reject(err)
+	if kind != nil {
+		return kindError{err, kind}
 	}
 	return err
 }
 
-func (s *Store) diagnose(operation string, err error) (advice string, lasting bool) {
+// diagnose returns a nil kind if the request may have been applied.
+func (s *Store) diagnose(operation string, err error) (advice string, kind error) {
 	table := "table " + s.table
 	permission := "dynamodb:" + operation + " on " + table
 	remedy := fmt.Sprintf("check that the keys of %s are the strings %s, or name its keys in Options", table, strings.Join(s.layout.keyAttrs(), " and "))
@@ -47,41 +55,81 @@ func (s *Store) diagnose(operation string, err error) (advice string, lasting bo
 		table += " or a table of the attached writes"
 	}
 
-	switch code := errorCode(err); code {
+	code := errorCode(err)
+	switch code {
 	case "ResourceNotFoundException":
-		return table + " does not exist in this account and Region, or is not active yet: create it, or correct the name", true
+		return table + " does not exist in this account and Region, or is not active yet: create it, or correct the name", persistence.ErrRejected
 	case "AccessDeniedException":
-		return "access is denied: allow " + permission, true
+		if aboutKMS.MatchString(err.Error()) {
+			return "the KMS key of " + table + " cannot be used: allow kms:Decrypt on that key, and check that it is enabled", persistence.ErrRejected
+		}
+		return "access is denied: allow " + permission, persistence.ErrRejected
 	case "UnrecognizedClientException", "InvalidSignatureException", "MissingAuthenticationTokenException", "ExpiredTokenException":
-		return "DynamoDB does not accept the client's credentials: check or renew them", true
+		return "DynamoDB does not accept the client's credentials: check or renew them", persistence.ErrRejected
 	case "ValidationException":
 		switch message := err.Error(); {
 		case aboutSize.MatchString(message):
-			return "an item or its key is too large for " + table, true
+			return "an item or its key is too large for " + table, persistence.ErrRejected
 		case aboutKeys.MatchString(message):
-			return "DynamoDB finds the request invalid: " + remedy, true
+			return "DynamoDB finds the request invalid: " + remedy, persistence.ErrRejected
 		}
-		return "DynamoDB finds the request invalid", true
-	default:
-		if isThrottle(code) {
-			return table + " is throttled: raise its capacity or use on-demand billing", false
-		}
+		return "DynamoDB finds the request invalid", persistence.ErrRejected
 	}
 	if _, ok := errors.AsType[smithy.InvalidParamsError](err); ok {
-		return "the request is incomplete", true
+		return "the request is incomplete", persistence.ErrRejected
 	}
+
+	failed := operation + " on " + table + " failed"
+	cancelled, isCancelled := errors.AsType[*types.TransactionCanceledException](err)
+	if isCancelled {
+		_, code = decidingReason(cancelled)
+	}
+	switch {
+	case isThrottle(code):
+		return table + " is throttled: raise its capacity or use on-demand billing", persistence.ErrUnavailable
+	case isConflict(code), isCancelled && code == "":
+		return failed, persistence.ErrUnavailable
+	case isCancelled:
+		return failed, persistence.ErrRejected
+	}
+
 	const route = "check the endpoint and, in a VPC, the route to it"
 	if _, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
-		return "DynamoDB did not answer: " + route, false
+		if cause, ok := errors.AsType[*net.OpError](err); ok && cause.Op == "dial" {
+			kind = persistence.ErrUnavailable
+		}
+		return "DynamoDB did not answer: " + route, kind
 	}
-	failed := operation + " on " + table + " failed"
 	switch response, ok := errors.AsType[*smithyhttp.ResponseError](err); {
 	case ok && response.HTTPStatusCode() >= http.StatusInternalServerError:
-		return failed + " on the server's side: try again later", false
-	case errorCode(err) != "", errors.Is(err, context.Canceled):
-		return failed, false
+		return failed + " on the server's side: try again later", nil
+	case code != "", errors.Is(err, context.Canceled):
+		return failed, nil
 	case errors.Is(err, context.DeadlineExceeded):
-		return "DynamoDB did not answer in time: " + route + ", or allow more time", false
+		return "DynamoDB did not answer in time: " + route + ", or allow more time", nil
 	}
-	return failed + ": check the client's credentials, Region and endpoint", false
+	return failed + ": check the client's credentials, Region and endpoint", nil
+}
+
+// passes, isConflict and isThrottle take an error code or a cancellation reason.
+func passes(code string) bool { return isConflict(code) || isThrottle(code) }
+
+// isConflict leaves out TransactionInProgressException, whose transaction may yet commit.
+func isConflict(code string) bool {
+	return code == "TransactionConflict" || code == "TransactionConflictException" || code == "ReplicatedWriteConflictException"
+}
+
+func isThrottle(code string) bool {
+	switch code {
+	case "ProvisionedThroughputExceeded", "ProvisionedThroughputExceededException", "ThrottlingError", "ThrottlingException", "RequestLimitExceeded":
+		return true
+	}
+	return false
+}
+
+func errorCode(err error) string {
+	if answer, ok := errors.AsType[smithy.APIError](err); ok {
+		return answer.ErrorCode()
+	}
+	return ""
 }

@@ -57,7 +57,7 @@ func (s *Store) shardReader(client dynamodb.QueryAPIClient, query persistence.Qu
 			ExpressionAttributeValues: item{":shard": text(shardName(query.Name, shard))},
 		})
 		if err != nil {
-			return sectionPage{}, s.explain(&exchange{}, "Query", fmt.Errorf("reading its index %s: %w", IndexName, err))
+			return sectionPage{}, s.explain("Query", fmt.Errorf("reading its index %s: %w", IndexName, err))
 		}
 		page := sectionPage{persistence.Page{Examined: len(got.Items)}, got.LastEvaluatedKey}
 		for _, entry := range got.Items {

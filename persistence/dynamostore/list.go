@@ -146,11 +146,11 @@ func (s *Store) segmentReader(client dynamodb.ScanAPIClient, query persistence.Q
 			ConsistentRead: new(!query.Unfinished), // A sweep can bear a stale page, at half the price.
 		})
 		if err != nil {
-			return sectionPage{}, s.explain(&exchange{}, "Scan", err)
+			return sectionPage{}, s.explain("Scan", err)
 		}
 		page := sectionPage{persistence.Page{Examined: int(max(got.ScannedCount, got.Count))}, got.LastEvaluatedKey}
 		for _, found := range got.Items {
-			record, err := s.decode(&exchange{}, l.recordKey(found), found)
+			record, err := s.decode(l.recordKey(found), found)
 			page.add(query, record, err)
 		}
 		return page, nil

@@ -2,7 +2,9 @@ package dynamostore
 
 import (
 	"io"
+	"math"
 	"net/http"
+	"sync"
 	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -10,63 +12,63 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 )
 
-// requestOptions returns what the store changes in the client for its own requests.
-func requestOptions(client Client) func(*dynamodb.Options) {
-	pool := newPool(client)
-	return func(o *dynamodb.Options) {
-		o.Retryer = aws.NopRetryer{} // An exchange does the repeating.
-		if pool != nil {
-			o.HTTPClient = pool
-		}
-		o.HTTPClient = plainBodyClient{o.HTTPClient}
-	}
-}
-
-// plainBodyClient hides a request body's WriteTo. The SDK closes the body when
-// the reply starts, and WriteTo then returns io.EOF as an error. If net/http has
-// yet to check for the body's end, it drops the connection and the reply with it.
-type plainBodyClient struct{ dynamodb.HTTPClient }
-
-func (c plainBodyClient) Do(request *http.Request) (*http.Response, error) {
-	if request.Body != nil {
-		request.Body = struct{ io.ReadCloser }{request.Body}
-	}
-	return c.HTTPClient.Do(request)
-}
-
-// pool keeps the connections that the SDK would close. With its 10 idle ones, a
-// concurrent batch would open about one for each message. The first requests
-// still use the client's own, which the rest of the program keeps warm.
+// pool carries the store's requests. It prefers the client's connections, which
+// the rest of the program keeps warm. But the SDK keeps only 10 idle ones, and
+// gives no way to close them. So the requests past those 10, and all requests
+// once a connection seems dead, take a transport of the store's own.
 type pool struct {
-	own, spare aws.HTTPClient
-	room       int64 // in own
-	inFlight   atomic.Int64
+	setUp  sync.Once
+	shared aws.HTTPClient
+	own    atomic.Pointer[aws.HTTPClient]
+	// room is how many more requests may use the client's connections now.
+	room     atomic.Int64
+	distrust atomic.Bool
 }
 
-// newPool returns nil if the user has chosen the HTTP client or its limits.
-func newPool(client Client) *pool {
-	sdk, _ := client.(*dynamodb.Client)
-	if sdk == nil {
-		return nil
+// configure is what the store changes in the client for its own requests.
+func (p *pool) configure(o *dynamodb.Options) {
+	p.setUp.Do(func() { p.adopt(o.HTTPClient) })
+	o.Retryer, o.HTTPClient = aws.NopRetryer{}, p
+}
+
+func (p *pool) adopt(client aws.HTTPClient) {
+	p.shared = client
+	p.room.Store(math.MaxInt32)
+	if sdk, ok := client.(*awshttp.BuildableClient); ok {
+		transport := sdk.GetTransport() // a copy
+		if transport.MaxIdleConnsPerHost == awshttp.DefaultHTTPTransportMaxIdleConnsPerHost &&
+			transport.MaxConnsPerHost == awshttp.DefaultHTTPTransportMaxConnsPerHost {
+			p.room.Store(int64(transport.MaxIdleConnsPerHost))
+			transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 0, transport.MaxConnsPerHost
+		}
+		client = &http.Client{
+			Transport: transport, Timeout: sdk.GetTimeout(),
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		}
 	}
-	own, ok := sdk.Options().HTTPClient.(*awshttp.BuildableClient)
-	if !ok {
-		return nil
-	}
-	limits := own.GetTransport()
-	if limits.MaxIdleConnsPerHost != awshttp.DefaultHTTPTransportMaxIdleConnsPerHost ||
-		limits.MaxConnsPerHost != awshttp.DefaultHTTPTransportMaxConnsPerHost {
-		return nil
-	}
-	spare := own.WithTransportOptions(func(t *http.Transport) { t.MaxIdleConns, t.MaxIdleConnsPerHost = 0, t.MaxConnsPerHost })
-	return &pool{own: own, spare: spare, room: int64(limits.MaxIdleConnsPerHost)}
+	p.own.Store(&client)
 }
 
 func (p *pool) Do(request *http.Request) (*http.Response, error) {
-	if p.inFlight.Add(1) > p.room {
-		p.inFlight.Add(-1)
-		return p.spare.Do(request)
+	if request.Body != nil {
+		// This hides the body's WriteTo. The SDK closes the body when the reply starts,
+		// and WriteTo then returns io.EOF as an error. If net/http has yet to check for
+		// the body's end, it drops the connection and the reply with it.
+		request.Body = struct{ io.ReadCloser }{request.Body}
 	}
-	defer p.inFlight.Add(-1)
-	return p.own.Do(request)
+	if p.room.Add(-1) < 0 || p.distrust.Load() {
+		p.room.Add(1)
+		return (*p.own.Load()).Do(request)
+	}
+	defer p.room.Add(1)
+	return p.shared.Do(request)
+}
+
+func (p *pool) closeIdle() {
+	p.distrust.Store(true)
+	if own := p.own.Load(); own != nil {
+		if closer, ok := (*own).(interface{ CloseIdleConnections() }); ok {
+			closer.CloseIdleConnections()
+		}
+	}
 }

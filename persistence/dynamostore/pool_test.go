@@ -84,3 +84,23 @@ func TestAnIdleLimitThatTheUserChoseStands(t *testing.T) {
 	assert.Equal(t, 5, c.wave(store, 5))
 	assert.GreaterOrEqual(t, c.wave(store, 5), 3)
 }
+
+func TestNoRequestTakesAConnectionThatWasIdleAtTheClosing(t *testing.T) {
+	type traced struct{ dynamostore.Client }
+	for name, change := range map[string]func(*dynamodb.Client) dynamostore.Client{
+		"the SDK's client": func(client *dynamodb.Client) dynamostore.Client { return client },
+		"a wrapped client": func(client *dynamodb.Client) dynamostore.Client { return traced{client} },
+		"an http.Client": func(client *dynamodb.Client) dynamostore.Client {
+			options := client.Options()
+			options.HTTPClient = &http.Client{Transport: options.HTTPClient.(*awshttp.BuildableClient).GetTransport()}
+			return dynamodb.New(options)
+		},
+	} {
+		c := newCrowd(t, func(*http.Transport) {})
+		store := dynamostore.New(change(c.client), "payments", nil)
+		for range 3 {
+			assert.Equal(t, 12, c.wave(store, 12), name)
+			store.CloseIdleConnections()
+		}
+	}
+}

@@ -26,19 +26,22 @@ type Client interface {
 
 // Store is a [persistence.Store] on one table. It is also a
 // [persistence.Transactor], a [persistence.Lister] and a [persistence.Formatter].
+//
+// It sends each request once, with the SDK's retries turned off. A wrapped
+// function does the repeating.
 type Store struct {
-	client     Client
-	perRequest func(*dynamodb.Options)
-	table      string
-	layout     layout
-	invalid    error
+	client  Client
+	pool    *pool
+	table   string
+	layout  layout
+	invalid error
 }
 
 // New returns a store on the table, given by name or ARN. Nil options are the
 // defaults. It makes no request; a bad argument is reported by
 // [Store.Validate], and so when a function is wrapped.
 func New(client Client, table string, options *Options) *Store {
-	s := &Store{client: client, perRequest: requestOptions(client), table: table, layout: newLayout(options)}
+	s := &Store{client: client, pool: new(pool), table: table, layout: newLayout(options)}
 	s.invalid = s.validate(client)
 	return s
 }
@@ -56,13 +59,16 @@ func (s *Store) validate(client any) error {
 		err = s.layout.validate()
 	}
 	if err != nil {
-		return rejectedError{fmt.Errorf("dynamostore: %w", err)}
+		return rejected(fmt.Errorf("dynamostore: %w", err))
 	}
 	return nil
 }
 
 // Validate implements [persistence.Validator].
 func (s *Store) Validate() error { return s.invalid }
+
+// CloseIdleConnections implements [persistence.Pooled].
+func (s *Store) CloseIdleConnections() { s.pool.closeIdle() }
 
 // WithFormat implements [persistence.Formatter].
 func (s *Store) WithFormat(format persistence.Format) (persistence.Store, error) {
@@ -83,7 +89,18 @@ func (s *Store) Get(ctx context.Context, key string) (*persistence.Record, error
 	if s.invalid != nil {
 		return nil, s.invalid
 	}
-	return s.load(ctx, &exchange{}, key)
+	got, err := s.client.GetItem(ctx, &dynamodb.GetItemInput{
+		TableName:      &s.table,
+		Key:            s.layout.key(key),
+		ConsistentRead: new(true),
+	}, s.pool.configure)
+	if err != nil {
+		return nil, s.explain("GetItem", err)
+	}
+	if len(got.Item) == 0 {
+		return nil, nil
+	}
+	return s.decode(key, got.Item)
 }
 
 // Put implements [persistence.Store] with one PutItem, whose refusal carries
@@ -93,35 +110,32 @@ func (s *Store) Put(ctx context.Context, record persistence.Record, when persist
 		return s.invalid
 	}
 	put := s.conditionalPut(record, when)
-	var sent exchange
-	_, err := retry(ctx, &sent, func(ctx context.Context) (*dynamodb.PutItemOutput, error) {
-		return s.client.PutItem(ctx, &dynamodb.PutItemInput{
-			TableName:                           put.TableName,
-			Item:                                put.Item,
-			ConditionExpression:                 put.ConditionExpression,
-			ExpressionAttributeNames:            put.ExpressionAttributeNames,
-			ExpressionAttributeValues:           put.ExpressionAttributeValues,
-			ReturnValuesOnConditionCheckFailure: put.ReturnValuesOnConditionCheckFailure,
-		}, s.perRequest)
-	})
+	_, err := s.client.PutItem(ctx, &dynamodb.PutItemInput{
+		TableName:                           put.TableName,
+		Item:                                put.Item,
+		ConditionExpression:                 put.ConditionExpression,
+		ExpressionAttributeNames:            put.ExpressionAttributeNames,
+		ExpressionAttributeValues:           put.ExpressionAttributeValues,
+		ReturnValuesOnConditionCheckFailure: put.ReturnValuesOnConditionCheckFailure,
+	}, s.pool.configure)
 	if err == nil {
 		return nil
 	}
 	if failed, ok := errors.AsType[*types.ConditionalCheckFailedException](err); ok {
-		return s.refusal(ctx, &sent, record.Key, failed.Item)
+		return s.refusal(ctx, record.Key, failed.Item)
 	}
-	return s.explain(&sent, "PutItem", err)
+	return s.explain("PutItem", err)
 }
 
 // refusal reports a failed condition. Some emulators leave the item out of
 // their answer, which looks the same as there being none.
-func (s *Store) refusal(ctx context.Context, sent *exchange, key string, found item) error {
+func (s *Store) refusal(ctx context.Context, key string, found item) error {
 	var stored *persistence.Record
 	var err error
 	if len(found) > 0 {
-		stored, err = s.decode(sent, key, found)
+		stored, err = s.decode(key, found)
 	} else {
-		stored, err = s.load(ctx, sent, key)
+		stored, err = s.Get(ctx, key)
 	}
 	if err != nil {
 		return err
@@ -129,27 +143,10 @@ func (s *Store) refusal(ctx context.Context, sent *exchange, key string, found i
 	return &persistence.RefusedError{Stored: stored}
 }
 
-func (s *Store) load(ctx context.Context, sent *exchange, key string) (*persistence.Record, error) {
-	got, err := retry(ctx, &exchange{}, func(ctx context.Context) (*dynamodb.GetItemOutput, error) {
-		return s.client.GetItem(ctx, &dynamodb.GetItemInput{
-			TableName:      &s.table,
-			Key:            s.layout.key(key),
-			ConsistentRead: new(true),
-		}, s.perRequest)
-	})
-	if err != nil {
-		return nil, s.explain(sent, "GetItem", err)
-	}
-	if len(got.Item) == 0 {
-		return nil, nil
-	}
-	return s.decode(sent, key, got.Item)
-}
-
-func (s *Store) decode(sent *exchange, key string, found item) (*persistence.Record, error) {
+func (s *Store) decode(key string, found item) (*persistence.Record, error) {
 	record, err := s.layout.decode(key, found)
 	if err != nil {
-		return nil, sent.reject(fmt.Errorf("dynamostore: cannot read item %q in table %s: %w", key, s.table, err))
+		return nil, rejected(fmt.Errorf("dynamostore: cannot read item %q in table %s: %w", key, s.table, err))
 	}
 	return record, nil
 }

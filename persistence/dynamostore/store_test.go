@@ -19,6 +19,7 @@ import (
 var (
 	_ persistence.Transactor = (*dynamostore.Store)(nil)
 	_ persistence.Formatter  = (*dynamostore.Store)(nil)
+	_ persistence.Pooled     = (*dynamostore.Store)(nil)
 	_ persistence.Validator  = (*dynamostore.Store)(nil)
 )
 
@@ -107,6 +108,15 @@ func TestRefusalIsReadOnlyWhenTheServerLeavesTheItemOut(t *testing.T) {
 	answer(db, failure("ConditionalCheckFailedException"))
 	assert.Equal(t, new(running()), refusedBy(t, store.Put(t.Context(), running(), absent())))
 	assert.Equal(t, map[string]int{"PutItem": 1, "GetItem": 1}, db.TakeRequests())
+}
+
+func TestReadsAreConsistent(t *testing.T) {
+	server, store := scripted(ok("{}"), failure("ConditionalCheckFailedException"), ok("{}"))
+	_, err := store.Get(t.Context(), "charge#1")
+	require.NoError(t, err)
+	assert.Nil(t, refusedBy(t, store.Put(t.Context(), running(), absent())))
+	assert.Contains(t, server.bodies[0], `"ConsistentRead":true`)
+	assert.Contains(t, server.bodies[2], `"ConsistentRead":true`)
 }
 
 func TestBadArgumentsAreNamed(t *testing.T) {

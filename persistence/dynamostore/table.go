@@ -32,11 +32,11 @@ func CreateTable(ctx context.Context, client *dynamodb.Client, table string, opt
 	input.AttributeDefinitions = append(input.AttributeDefinitions, indexAttrs()...)
 	input.GlobalSecondaryIndexes = []types.GlobalSecondaryIndex{{IndexName: new(IndexName), KeySchema: indexKeys(), Projection: keysOnly()}}
 	if _, err := client.CreateTable(ctx, input); err != nil && errorCode(err) != "ResourceInUseException" {
-		return s.explain(&exchange{}, "CreateTable", err)
+		return s.explain("CreateTable", err)
 	}
 	description, err := s.awaitTable(ctx, client)
 	if err != nil {
-		return s.explain(&exchange{}, "DescribeTable", err)
+		return s.explain("DescribeTable", err)
 	}
 	if problem := s.layout.keyProblem(description); problem != "" {
 		return fmt.Errorf("dynamostore: table %s already exists, and %s", table, problem)
@@ -122,7 +122,7 @@ func CheckTable(ctx context.Context, client *dynamodb.Client, table string, opti
 	}
 	got, err := client.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &table})
 	if err != nil {
-		return nil, s.explain(&exchange{}, "DescribeTable", err)
+		return nil, s.explain("DescribeTable", err)
 	}
 
 	var findings []Finding

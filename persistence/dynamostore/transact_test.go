@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"testing/synctest"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/stretchr/testify/assert"
@@ -56,72 +55,51 @@ func TestCommitAppliesAllOrNothing(t *testing.T) {
 	assert.Empty(t, getItem(t, db, "late"))
 }
 
-func TestCommitAfterALostReplyFindsItsOwnRecord(t *testing.T) {
+func TestARepeatedCommitFindsItsOwnRecord(t *testing.T) {
 	db, store := open(t)
 	db.NeedTransactions()
 	require.NoError(t, store.Put(t.Context(), running(), absent()))
-	db.Intercept(func() dynamotest.Interceptor {
-		tries := 0
-		return func(_ string, _ []byte, forward func() dynamotest.Reply) dynamotest.Reply {
-			reply := forward()
-			if tries++; tries == 1 {
-				return serverError()
-			}
-			return reply
+	// A server may refuse a known token even on an equal request, whose maps the
+	// SDK writes in any order.
+	known := map[string]bool{}
+	db.Intercept(func(_ string, body []byte, forward func() dynamotest.Reply) dynamotest.Reply {
+		var request struct{ ClientRequestToken string }
+		if assert.NoError(t, json.Unmarshal(body, &request)) && request.ClientRequestToken != "" && known[request.ClientRequestToken] {
+			return failure("IdempotentParameterMismatchException")
 		}
-	}())
-	// A server that honours the token answers success; the others refuse.
-	if err := store.Commit(t.Context(), completed("1"), still(running()), entries(db.Table, "new")); err != nil {
-		assert.Equal(t, new(completed("1")), refusedBy(t, err))
+		known[request.ClientRequestToken] = true
+		return forward()
+	})
+	commit := func() error {
+		return store.Commit(t.Context(), completed("1"), still(running()), entries(db.Table, "new"))
 	}
-	assert.NotEmpty(t, getItem(t, db, "new"))
+	require.NoError(t, commit())
+	assert.Equal(t, new(completed("1")), refusedBy(t, commit()))
 }
 
 func TestCommitActsOnTheDecidingReason(t *testing.T) {
-	for want, replies := range map[string][]dynamotest.Reply{
-		"": {
-			cancelled("TransactionConflict", "ConditionalCheckFailed", "None"), cancelled("", "", "TransactionConflict"),
-			cancelled("None", "ThrottlingError", "None"), failure("TransactionInProgressException"), ok("{}"),
-		},
-		"not the expected one":                                       {cancelled("ConditionalCheckFailed", "ConditionalCheckFailed", "None"), ok("{}")},
-		"write 1 (Put on ledger) failed with ValidationError":        {cancelled("", "TransactionConflict", "ValidationError"), ok("{}")},
-		"write 0 (Put on ledger) failed with TransactionConflict":    {cancelled("None", "TransactionConflict", "None")},
-		"or a table of the attached writes does not exist":           {failure("ResourceNotFoundException")},
-		"TransactWriteItems on table payments or a table of the att": {cancelled("None")},
+	rejected, unavailable := persistence.ErrRejected, persistence.ErrUnavailable
+	for _, test := range []struct {
+		reply dynamotest.Reply
+		want  string
+		kind  error
+	}{
+		{cancelled("ConditionalCheckFailed", "ConditionalCheckFailed", "None"), "not the expected one", nil},
+		{cancelled("TransactionConflict", "ConditionalCheckFailed", "None"), "TransactWriteItems on table payments", unavailable},
+		{cancelled("ThrottlingError", "None", "None"), "is throttled", unavailable},
+		{cancelled("ValidationError", "None", "None"), "TransactWriteItems on table payments", rejected},
+		{cancelled("", "TransactionConflict", "ValidationError"), "write 1 (Put on ledger) failed with ValidationError", nil},
+		{cancelled("None", "TransactionConflict", "None"), "write 0 (Put on ledger) failed with TransactionConflict", unavailable},
+		{cancelled("None", "None", "ThrottlingError"), "write 1 (Put on ledger) failed with ThrottlingError", unavailable},
+		{cancelled("None"), "TransactWriteItems on table payments", unavailable},
+		{failure("TransactionInProgressException"), "TransactionInProgress", nil},
+		{failure("ResourceNotFoundException"), "or a table of the attached writes does not exist", rejected},
 	} {
-		synctest.Test(t, func(t *testing.T) {
-			_, store := scripted(replies...)
-			err := store.Commit(t.Context(), completed("1"), still(running()), entries("ledger", "a", "b"))
-			if want == "" {
-				assert.NoError(t, err)
-			} else {
-				assert.ErrorContains(t, err, want)
-			}
-		})
+		_, store := scripted(test.reply, ok("{}"))
+		err := store.Commit(t.Context(), completed("1"), still(running()), entries("ledger", "a", "b"))
+		assert.ErrorContains(t, err, test.want)
+		assert.Equal(t, test.kind, kindOf(err), err)
 	}
-}
-
-func TestTokenChangesOnlyWithTheRequest(t *testing.T) {
-	server, store := scripted(serverError(), ok("{}"))
-	renewed, other := running(), completed("1")
-	renewed.Revision, other.Revision = "renewed", "other"
-	for _, err := range []error{
-		store.Commit(t.Context(), completed("1"), still(running()), entries("ledger", "a")),
-		store.Commit(t.Context(), completed("1"), still(running()), entries("ledger", "a")),
-		store.Commit(t.Context(), completed("1"), still(renewed), entries("ledger", "a")),
-		store.Commit(t.Context(), other, still(running()), entries("ledger", "a")),
-	} {
-		require.NoError(t, err)
-	}
-	var tokens []string
-	for _, body := range server.bodies {
-		var request struct{ ClientRequestToken string }
-		require.NoError(t, json.Unmarshal([]byte(body), &request))
-		assert.Len(t, request.ClientRequestToken, 36)
-		tokens = append(tokens, request.ClientRequestToken)
-	}
-	assert.Equal(t, []string{tokens[0], tokens[0]}, tokens[1:3])
-	assert.NotContains(t, tokens[3:], tokens[0])
 }
 
 func TestCheckWritesNamesTheBadWrite(t *testing.T) {

@@ -45,7 +45,7 @@ type Policy struct {
 func New(store persistence.Store, timeout time.Duration) *Policy {
 	p := &Policy{timeout: timeout}
 	p.brake.holdFor, p.silence.patience = timeout/3, timeout/3
-	p.silence.pool, _ = store.(persistence.Pooled)
+	p.silence.pool, _ = persistence.As[persistence.Pooled](store)
 	return p
 }
 
