@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/http/requestkey"
 	"github.com/lambdaonce/lambdaonce/internal/typed"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
@@ -20,6 +21,8 @@ const (
 	replayedHeader = "Idempotent-Replayed"
 
 	defaultDerivedTTL = 5 * time.Minute
+	// Senders retry for days, and people resend by hand after that.
+	defaultWebhookTTL = 14 * 24 * time.Hour
 	// No Lambda runs longer.
 	defaultTimeout = 15 * time.Minute
 	// API Gateway takes no larger request.
@@ -28,17 +31,21 @@ const (
 	maxResponseBytes = 30 << 20
 )
 
-// Mode says what happens to a request without a key.
+// Mode says where a request's key comes from, and what happens without one.
 type Mode int
 
 // The modes.
 const (
-	// Required refuses it with 400.
+	// Required refuses a request that has no key with 400.
 	Required Mode = iota
 	// Optional hands it to the handler unprotected.
 	Optional
 	// Hybrid derives a key from it, which lasts for Config.DerivedTTL.
 	Hybrid
+	// Webhook takes the sender's event ID for the key, from Config.KeyPath or
+	// Config.Headers. Config.Scope checks the signature. Only a 2xx is stored, and
+	// deliveries are not compared unless Config.FingerprintPath is set.
+	Webhook
 )
 
 // Config says which requests are protected, whose they are, and where their
@@ -52,25 +59,33 @@ type Config struct {
 	Store persistence.Store
 
 	// Scope names the authenticated caller, so that nobody gets another's
-	// response. An error or an empty name is 401. [JWTClaim], [IAMCaller],
-	// [IAMRole], [Principal], [APIKey] and [SingleCaller] are ready. Required.
+	// response. It can read the body as it was sent, and runs before any store
+	// request. An error or an empty name is 401. [JWTClaim], [IAMCaller], [IAMRole],
+	// [Principal], [APIKey] and [SingleCaller] are ready. Required.
 	Scope func(*http.Request) (string, error)
 
-	// Mode says what happens to a request without a key. Default: Required.
+	// Mode says where the key comes from. Default: Required.
 	Mode Mode
 
 	// Headers are the names under which a key may come, in any letter case.
-	// Default: Idempotency-Key and X-Idempotency-Key.
+	// Default: Idempotency-Key and X-Idempotency-Key; for Webhook, Webhook-Id and Svix-Id.
 	Headers []string
 
-	// Methods are protected, and all others pass through. Default: POST and PATCH.
+	// Methods are protected, and all others pass through. Default: POST and PATCH;
+	// for Webhook every method, so that no request gets past the signature check.
 	Methods []string
 
-	// KeyPath is the JMESPath expression that, in Hybrid mode, selects a key from
-	// a JSON body. Default: the whole request is the key.
+	// KeyPath is the JMESPath expression that selects a key from a JSON body, in
+	// Hybrid or Webhook mode. Default: the whole request in Hybrid mode, and Headers
+	// for Webhook.
 	KeyPath string
 
-	// TTL is how long a response is replayed for a client's key. Default: 24 hours.
+	// FingerprintPath is the JMESPath expression that selects the part of a JSON body
+	// that must be the same on a retry. Default: the whole body; for Webhook, nothing.
+	FingerprintPath string
+
+	// TTL is how long a response is replayed for a client's key. Default: 24 hours;
+	// for Webhook, 14 days.
 	TTL time.Duration
 
 	// DerivedTTL is the same for a key that Hybrid mode derives. Default: TTL where
@@ -80,7 +95,7 @@ type Config struct {
 
 	// Keep says whether a response of 300 or above is stored, or releases its key
 	// so that a retry runs. A 2xx is always stored, and a 307 or 308 never.
-	// Default: [DefaultKeep].
+	// Default: [DefaultKeep]. Webhook mode takes none.
 	Keep func(status int) bool
 
 	// MaxBodyBytes limits a protected request's body, as sent and once inflated.
@@ -143,10 +158,14 @@ func (c Config) resolve() (Config, error) {
 	switch {
 	case c.Scope == nil:
 		return c, errors.New("Config.Scope: required, so that no caller gets another's response; if there is only one, use httpkey.SingleCaller")
-	case c.Mode < Required || c.Mode > Hybrid:
-		return c, fmt.Errorf("Config.Mode: %d is not Required, Optional or Hybrid", c.Mode)
-	case c.KeyPath != "" && c.Mode != Hybrid:
-		return c, errors.New("Config.KeyPath: only the Hybrid mode derives keys")
+	case c.Mode < Required || c.Mode > Webhook:
+		return c, fmt.Errorf("Config.Mode: %d is not Required, Optional, Hybrid or Webhook", c.Mode)
+	case c.KeyPath != "" && c.Mode != Hybrid && c.Mode != Webhook:
+		return c, errors.New("Config.KeyPath: only the Hybrid and Webhook modes take a key from the body")
+	case c.Mode == Webhook && c.KeyPath != "" && len(c.Headers) > 0:
+		return c, errors.New("Config.Headers: a webhook's event ID comes from either these or KeyPath")
+	case c.Mode == Webhook && c.Keep != nil:
+		return c, errors.New("Config.Keep: a webhook's sender repeats all but a 2xx, so only that is stored")
 	case c.DerivedTTL != 0 && c.Mode != Hybrid:
 		return c, errors.New("Config.DerivedTTL: only the Hybrid mode derives keys")
 	case c.DerivedTTL != 0 && c.DerivedTTL < time.Millisecond:
@@ -164,7 +183,9 @@ func (c Config) resolve() (Config, error) {
 	if i := slices.IndexFunc(c.Methods, isNotToken); i >= 0 {
 		return c, fmt.Errorf("Config.Methods: %q is not a method", c.Methods[i])
 	}
-	if c.Methods = slices.Clone(c.Methods); len(c.Methods) == 0 {
+	if c.Methods = slices.Clone(c.Methods); c.Mode == Webhook {
+		c.TTL, c.Keep = cmp.Or(c.TTL, defaultWebhookTTL), func(int) bool { return false }
+	} else if len(c.Methods) == 0 {
 		c.Methods = []string{http.MethodPost, http.MethodPatch}
 	}
 	if c.KeyPath == "" {
@@ -177,6 +198,13 @@ func (c Config) resolve() (Config, error) {
 		c.Keep = DefaultKeep
 	}
 	return c, nil
+}
+
+func (c Config) keyRules() requestkey.Rules {
+	return requestkey.Rules{
+		Name: c.Name, KeyPath: c.KeyPath, FingerprintPath: c.FingerprintPath,
+		Webhook: c.Mode == Webhook, Headers: c.Headers, MaxBodyBytes: c.MaxBodyBytes,
+	}
 }
 
 func (c Config) protocol() typed.Config {

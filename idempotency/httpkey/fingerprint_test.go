@@ -1,6 +1,7 @@
 package httpkey_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -122,22 +123,28 @@ func TestStoredKeysAndFingerprintsArePinned(t *testing.T) {
 		caller = length + "\x00" + length + "\x05alice"
 		object = "{\"id\xff\"7\xff}"
 	)
+	event := "d" + caller + length + "\x20" + sum("\x00s\"7\xff")
 	for _, c := range []struct {
 		Request
-		keyPath, key, fingerprint string
+		httpkey.Config
+		key, fingerprint string
 	}{
-		{Request{Key: "k", Body: "x"}, "", "c" + caller + length + "\x01k", head + "bx"},
-		{Request{Target: "/%41%2f?b=2&a=+"}, "", "", "\x04POST\x05/A%2F\x09f\x01a\x01 \x01b\x012b"},
-		{form("b=2&a=1"), "", "", head + "f\x01a\x011\x01b\x012"},
-		{multipartOf("b", part("name=a", "1")), "", "",
+		{Request{Key: "k", Body: "x"}, httpkey.Config{}, "c" + caller + length + "\x01k", head + "bx"},
+		{Request{Target: "/%41%2f?b=2&a=+"}, httpkey.Config{}, "", "\x04POST\x05/A%2F\x09f\x01a\x01 \x01b\x012b"},
+		{form("b=2&a=1"), httpkey.Config{}, "", head + "f\x01a\x011\x01b\x012"},
+		{multipartOf("b", part("name=a", "1")), httpkey.Config{}, "",
 			head + "m\x01a\x20" + sum("\x13Content-Disposition\x12\x00\x09form-data\x04name\x01a\x001")},
-		{Request{Body: `{"id":"7"}`}, "id", "d" + caller + length + "\x20" + sum("\x04POST\x07/orderss\"7\xff"), head + "j" + object},
+		{Request{Body: `{"id":"7"}`}, httpkey.Config{KeyPath: "id"}, "d" + caller + length + "\x20" + sum("\x04POST\x07/orderss\"7\xff"), head + "j" + object},
+		{Request{Key: "k", Body: `{"id":"7"}`}, httpkey.Config{FingerprintPath: "id"}, "c" + caller + length + "\x01k", head + "s\"7\xff"},
+		{Request{Body: `{"id":"7"}`}, httpkey.Config{Mode: httpkey.Webhook, KeyPath: "id", FingerprintPath: "@"}, event, "\x00s" + object},
+		{Request{Header: http.Header{"Webhook-Id": {"7"}}, Body: "true"}, httpkey.Config{Mode: httpkey.Webhook, FingerprintPath: "@"}, event, "\x00st"},
 	} {
 		if c.key == "" {
 			c.key = "d" + caller + length + "\x20" + sum(c.fingerprint)
 		}
 		store := memstore.New()
-		key := inMemory(t, httpkey.Config{Store: store, Mode: httpkey.Hybrid, KeyPath: c.keyPath}, func(ctx context.Context, _ string) Response {
+		c.Store, c.Mode = store, cmp.Or(c.Mode, httpkey.Hybrid)
+		key := inMemory(t, c.Config, func(ctx context.Context, _ string) Response {
 			return Response{Status: http.StatusOK, Body: idempotency.AttemptFrom(ctx).Key}
 		})(c.Request).Body
 

@@ -2,7 +2,6 @@ package httpkey
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 
@@ -38,20 +37,41 @@ func (p *protector) identify(in *protectedRequest, key sentKey) (none keys.Ident
 		return none, badRequest("key_conflict", "The request cannot be used: %v.", headerkey.ErrConflict)
 	case key.err != nil:
 		return none, badRequest("key_malformed", "The %v.", key.err)
-	case key.text == "" && p.Mode != Hybrid:
-		return none, keyMissing(fmt.Sprintf("Send the header %s with a new value, such as a UUID, and repeat it on each retry.", p.keys.Headers[0]),
-			fault.NoKey("the request has no %s header", p.keys.Headers[0]))
+	case key.text == "" && p.Mode == Required:
+		return none, p.keyMissing(fault.NoKey("the request has no %s header", p.keys.Headers[0]))
 	case mayBeDrained(r, sent) && (key.text == "" || r.Header.Get("Content-Type") != ""):
 		return none, lengthRequired()
 	}
 	id, err := p.keys.FromRequest(requestkey.Caller{Tenant: keys.Tenant(r.Context()), Scope: scope}, key.text, r, sent)
-	switch {
+	switch _, incomparable := errors.AsType[requestkey.FingerprintError](err); {
+	case err == nil:
+		return id, nil
 	case errors.Is(err, gunzip.ErrTooLarge):
 		return none, bodyTooLarge(limit)
-	case err != nil:
-		return none, keyMissing(fmt.Sprintf("Send the header %s, or a JSON body with one value for %s.", p.keys.Headers[0], p.KeyPath), err)
+	case incomparable:
+		return none, p.unusable("fingerprint_missing", err, "Send a JSON body with one value for %s.", p.FingerprintPath)
 	}
-	return id, nil
+	return none, p.keyMissing(err)
+}
+
+func (p *protector) keyMissing(cause error) *problem {
+	const code = "key_missing"
+	switch {
+	case p.Mode == Webhook && p.KeyPath != "":
+		return p.unusable(code, cause, "Send a JSON body with the event's ID at %s.", p.KeyPath)
+	case p.Mode == Webhook:
+		return p.unusable(code, cause, "Send the event's ID in the header %s.", p.keys.Headers[0])
+	case p.Mode == Hybrid:
+		return p.unusable(code, cause, "Send the header %s, or a JSON body with one value for %s.", p.keys.Headers[0], p.KeyPath)
+	}
+	return p.unusable(code, cause, "Send the header %s with a new value, such as a UUID, and repeat it on each retry.", p.keys.Headers[0])
+}
+
+// unusable is logged for a webhook: the sender is genuine, so the Config is at fault.
+func (p *protector) unusable(code string, cause error, format string, args ...any) *problem {
+	refusal := badRequest(code, format, args...)
+	refusal.cause, refusal.logged = cause, p.Mode == Webhook
+	return refusal
 }
 
 // mayBeDrained reports a body with no stated length and no bytes. If other middleware

@@ -51,10 +51,6 @@ func badRequest(code, format string, args ...any) *problem {
 	return &problem{status: http.StatusBadRequest, code: code, detail: detail, cause: fault.BadInput("%s", detail)}
 }
 
-func keyMissing(detail string, cause error) *problem {
-	return &problem{status: http.StatusBadRequest, code: "key_missing", detail: detail, cause: cause}
-}
-
 func bodyTooLarge(limit int64) *problem {
 	p := badRequest("body_too_large", "The body is larger than the limit of %d bytes.", limit)
 	p.status = http.StatusRequestEntityTooLarge

@@ -73,8 +73,7 @@ func newProtector(config Config) (*protector, error) {
 		return nil, fmt.Errorf("httpkey: %w", err)
 	}
 	p := &protector{Config: config}
-	rules := requestkey.Rules{Name: config.Name, KeyPath: config.KeyPath, Headers: config.Headers, MaxBodyBytes: config.MaxBodyBytes}
-	if p.keys, err = requestkey.New(rules); err != nil {
+	if p.keys, err = requestkey.New(config.keyRules()); err != nil {
 		return nil, fmt.Errorf("httpkey: Config.%w", err)
 	}
 	p.runner, err = typed.NewRunner[*httpresponse.Response](config.protocol(), responseCodec{config.Codec})
@@ -87,7 +86,7 @@ func newProtector(config Config) (*protector, error) {
 // admit returns a protected request's key, if it has one. For any other request it
 // returns the one to hand straight to the handler.
 func (p *protector) admit(r *http.Request) (key sentKey, unprotected *http.Request) {
-	if !hasName(p.Methods, r.Method) {
+	if len(p.Methods) > 0 && !hasName(p.Methods, r.Method) {
 		return key, r
 	}
 	key.text, key.err = p.keys.SentKey(r.Header)
@@ -117,7 +116,7 @@ func (p *protector) answer(r *http.Request, key sentKey, h handler) (_ *httpresp
 
 	id, refusal := p.identify(in, key)
 	request := engine.Request{Key: id.Key, Fingerprint: id.Fingerprint, Timeout: p.Timeout, Gone: r.Context().Done()}
-	if key.text == "" {
+	if key.text == "" && p.Mode == Hybrid {
 		request.TTL, request.Recurring = p.DerivedTTL, true
 	}
 	call := p.runner.Begin(ctx, typed.Request{Request: request, Refusal: refusal})
@@ -129,7 +128,7 @@ func (p *protector) answer(r *http.Request, key sentKey, h handler) (_ *httpresp
 	if err = call.Acquire(ctx); err == nil && !errors.Is(refusal, idempotency.ErrNoKey) {
 		err = refusal
 	}
-	if errors.Is(err, idempotency.ErrMismatch) {
+	if errors.Is(err, idempotency.ErrMismatch) && p.Mode != Webhook {
 		if redirected, lookErr := p.wasRedirected(ctx, id); redirected {
 			if call = p.beginRedirect(ctx, id); call.Acquire(ctx) == nil && call.Replays() {
 				err = nil
@@ -142,7 +141,7 @@ func (p *protector) answer(r *http.Request, key sentKey, h handler) (_ *httpresp
 		answer, err = call.Answer(ctx, func(ctx context.Context) (*httpresponse.Response, error) { return p.run(ctx, in, h) })
 	}
 	release, released := errors.AsType[releaseError](err)
-	if released && movesRequest(release.status) && id.Fingerprint != "" {
+	if released && movesRequest(release.status) && p.Mode != Webhook && id.Key != "" {
 		if storeErr := p.storeRedirect(ctx, id, storable(in.response, r.Header)); storeErr != nil {
 			err, released = storeErr, false
 		}

@@ -86,6 +86,21 @@ func TestADerivedKeyIsShortLivedAndThenANewPurchase(t *testing.T) {
 	})
 }
 
+func TestAWebhookIsKeptFor14DaysAndKeepsItsDownstreamKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		send := inMemory(t, httpkey.Config{Mode: httpkey.Webhook, KeyPath: "id"}, func(ctx context.Context, _ string) Response {
+			return Response{Status: http.StatusOK, Body: idempotency.AttemptFrom(ctx).DownstreamKey("ship")}
+		})
+		event := Request{Body: `{"id":"evt_1"}`}
+		first := send(event)
+
+		time.Sleep(14*24*time.Hour - time.Minute)
+		AssertReplay(t, first, send(event))
+		time.Sleep(2 * time.Minute)
+		assert.Equal(t, first, send(event))
+	})
+}
+
 func TestASelectedKeyLastsForTTLUnlessDerivedTTLIsSet(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for lasts, config := range map[time.Duration]httpkey.Config{
@@ -139,20 +154,23 @@ func TestSwitchingProtectionOffWaivesOnlyTheKey(t *testing.T) {
 
 func TestABadConfigNamesItsField(t *testing.T) {
 	for field, spoil := range map[string]func(*httpkey.Config){
-		"Name":             func(c *httpkey.Config) { c.Name = "" },
-		"Store":            func(c *httpkey.Config) { c.Store = nil },
-		"Scope":            func(c *httpkey.Config) { c.Scope = nil },
-		"Mode":             func(c *httpkey.Config) { c.Mode = 3 },
-		"Headers":          func(c *httpkey.Config) { c.Headers = []string{"Request Id"} },
-		"Methods":          func(c *httpkey.Config) { c.Methods = []string{"POST,PUT"} },
-		"KeyPath: only":    func(c *httpkey.Config) { c.KeyPath = "id" },
-		"KeyPath":          func(c *httpkey.Config) { c.Mode, c.KeyPath = httpkey.Hybrid, "[0" },
-		"TTL":              func(c *httpkey.Config) { c.TTL = 3600 },
-		"DerivedTTL: only": func(c *httpkey.Config) { c.DerivedTTL = time.Minute },
-		"DerivedTTL":       func(c *httpkey.Config) { c.Mode, c.DerivedTTL = httpkey.Hybrid, 60 },
-		"Timeout":          func(c *httpkey.Config) { c.Timeout = 30 },
-		"MaxBodyBytes":     func(c *httpkey.Config) { c.MaxBodyBytes = -1 },
-		"MaxResponseBytes": func(c *httpkey.Config) { c.MaxResponseBytes = 1 << 30 },
+		"Name":               func(c *httpkey.Config) { c.Name = "" },
+		"Store":              func(c *httpkey.Config) { c.Store = nil },
+		"Scope":              func(c *httpkey.Config) { c.Scope = nil },
+		"Mode":               func(c *httpkey.Config) { c.Mode = 4 },
+		"Headers":            func(c *httpkey.Config) { c.Headers = []string{"Request Id"} },
+		"Methods":            func(c *httpkey.Config) { c.Methods = []string{"POST,PUT"} },
+		"KeyPath: only":      func(c *httpkey.Config) { c.KeyPath = "id" },
+		"KeyPath":            func(c *httpkey.Config) { c.Mode, c.KeyPath = httpkey.Hybrid, "[0" },
+		"TTL":                func(c *httpkey.Config) { c.TTL = 3600 },
+		"DerivedTTL: only":   func(c *httpkey.Config) { c.DerivedTTL = time.Minute },
+		"DerivedTTL":         func(c *httpkey.Config) { c.Mode, c.DerivedTTL = httpkey.Hybrid, 60 },
+		"Timeout":            func(c *httpkey.Config) { c.Timeout = 30 },
+		"FingerprintPath":    func(c *httpkey.Config) { c.FingerprintPath = "[0" },
+		"Keep":               func(c *httpkey.Config) { c.Mode, c.Keep = httpkey.Webhook, httpkey.DefaultKeep },
+		"Headers: a webhook": func(c *httpkey.Config) { c.Mode, c.KeyPath, c.Headers = httpkey.Webhook, "id", []string{"Id"} },
+		"MaxBodyBytes":       func(c *httpkey.Config) { c.MaxBodyBytes = -1 },
+		"MaxResponseBytes":   func(c *httpkey.Config) { c.MaxResponseBytes = 1 << 30 },
 	} {
 		config := httpkey.Config{Name: "api", Store: memstore.New(), Scope: httpkey.SingleCaller}
 		spoil(&config)

@@ -39,7 +39,7 @@ func JWTClaim(name string) func(*http.Request) (string, error) {
 			}
 		}
 		if strings.TrimSpace(claim) == "" {
-			return "", missing
+			return required(r, "", missing)
 		}
 		return issuer + "#" + claim, nil
 	}
@@ -58,7 +58,7 @@ func Principal(r *http.Request) (string, error) {
 			principal = authorizer.Lambda["principalId"]
 		}
 	}
-	return required(idText(principal), "no Lambda authorizer has passed on a principalId")
+	return required(r, idText(principal), "no Lambda authorizer has passed on a principalId")
 }
 
 // APIKey is a Scope that names the caller by the ID of its API key. It needs a
@@ -68,7 +68,7 @@ func APIKey(r *http.Request) (string, error) {
 	if e, ok := EventFrom[events.APIGatewayProxyRequest](r.Context()); ok {
 		id = e.RequestContext.Identity.APIKeyID
 	}
-	return required(id, "no REST API has checked an API key")
+	return required(r, id, "no REST API has checked an API key")
 }
 
 // IAMCaller is a Scope that names the caller by the ARN that signed the request,
@@ -89,9 +89,9 @@ func IAMCaller(r *http.Request) (string, error) {
 		}
 	}
 	if identity != "" || strings.HasSuffix(arn, "/CognitoIdentityCredentials") {
-		return required(identity, "all users of a Cognito identity pool share one ARN, and the event does not say which this is")
+		return required(r, identity, "all users of a Cognito identity pool share one ARN, and the event does not say which this is")
 	}
-	return required(arn, "the request has not passed IAM authorization")
+	return required(r, arn, "the request has not passed IAM authorization")
 }
 
 // IAMRole is [IAMCaller] with all sessions of a role as one caller. It suits a
@@ -106,11 +106,17 @@ func IAMRole(r *http.Request) (string, error) {
 	return caller, err
 }
 
-func required(name string, missing scopeError) (string, error) {
-	if name == "" {
-		return "", missing
+const errNoEvent scopeError = "this Scope reads the Lambda event, and the request came through a plain server or another adapter, " +
+	"such as aws-lambda-go-api-proxy; serve the handler with httpkey.Lambda, or write a Scope that reads that adapter's context"
+
+func required(r *http.Request, name string, missing scopeError) (string, error) {
+	switch {
+	case name != "":
+		return name, nil
+	case r.Context().Value(eventKey{}) == nil:
+		return "", errNoEvent
 	}
-	return name, nil
+	return "", missing
 }
 
 // idText returns "" for a number that decoding may have rounded to another's ID.

@@ -72,3 +72,16 @@ func TestAReadyScopeServesATypedHandlerAndExplainsItsFailure(t *testing.T) {
 	AssertProblem(t, through(httpAPI), http.StatusUnauthorized, "caller_unknown")
 	assert.Contains(t, log.String(), "has not passed IAM authorization")
 }
+
+func TestAReadyScopeSaysWhenTheRequestCameThroughAnotherAdapter(t *testing.T) {
+	for _, scope := range []func(*http.Request) (string, error){
+		httpkey.JWTClaim("sub"), httpkey.Principal, httpkey.APIKey, httpkey.IAMCaller, httpkey.IAMRole,
+	} {
+		var log bytes.Buffer
+		send := inMemory(t, httpkey.Config{Scope: scope, Logger: slog.New(slog.NewTextHandler(&log, nil))}, new(Orders).Create)
+
+		AssertProblem(t, send(Request{Key: "k"}), http.StatusUnauthorized, "caller_unknown")
+		assert.Contains(t, log.String(), "another adapter")
+		assert.NotContains(t, log.String(), "authoriz")
+	}
+}

@@ -15,10 +15,11 @@ import (
 	"strings"
 
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+	"github.com/lambdaonce/lambdaonce/internal/keys/query"
 )
 
 // Stored fingerprints and derived keys depend on every byte that this file
-// hashes. docs/http.md is its specification.
+// hashes. docs/reference/http.md is its specification.
 
 type digest = [sha256.Size]byte
 
@@ -36,12 +37,9 @@ const maxFields = 10_000
 
 // fingerprint is equal for two requests that ask for the same thing. A body that
 // is not what its type says is compared as bytes, and left to the handler.
-func fingerprint(r *http.Request, body []byte) digest {
-	var headBuffer, queryBuffer [256]byte
-	path, rawQuery := target(r)
-	query := appendForm(queryBuffer[:0], rawQuery)
-	head := appendTexts(headBuffer[:0], r.Method, path)
-	head = append(binary.AppendUvarint(head, uint64(len(query))), query...)
+func fingerprint(r *http.Request, content *jsonBody) digest {
+	var headBuffer [256]byte
+	head, body := appendTarget(headBuffer[:0], r), content.text
 
 	contentType := r.Header.Get("Content-Type")
 	mediaType, _, _ := strings.Cut(contentType, ";")
@@ -50,7 +48,7 @@ func fingerprint(r *http.Request, body []byte) digest {
 
 	// curl -d calls everything a form, JSON too.
 	if strings.HasSuffix(mediaType, "/json") || strings.HasSuffix(mediaType, "+json") || (isForm || mediaType == "") && opensJSON(body) {
-		if sum, err := sumJSON(append(head, kindJSON), body); err == nil {
+		if sum, err := content.sum(append(head, kindJSON), nil); err == nil {
 			return sum
 		}
 	}
@@ -69,6 +67,14 @@ func fingerprint(r *http.Request, body []byte) digest {
 	hash.Write(body)
 	hash.Sum(sum[:0])
 	return sum
+}
+
+// appendTarget appends the method, the path and the query.
+func appendTarget(dst []byte, r *http.Request) []byte {
+	var queryBuffer [256]byte
+	path, rawQuery := target(r)
+	query := appendForm(queryBuffer[:0], rawQuery)
+	return append(binary.AppendUvarint(appendTexts(dst, r.Method, path), uint64(len(query))), query...)
 }
 
 var segmentEscaper = strings.NewReplacer("%", "%25", "/", "%2F")
@@ -97,15 +103,37 @@ func opensJSON(body []byte) bool {
 	return len(body) > 0 && (body[0] == '{' || body[0] == '[')
 }
 
-func parseJSON(body []byte) (*canon.Document, error) { return canon.Parse(canon.TrimBOM(body)) }
+// jsonBody is a body that is parsed at most once, however often it is asked.
+type jsonBody struct {
+	text []byte
+	doc  *canon.Document
+}
 
-func sumJSON(head, body []byte) (digest, error) {
-	doc, err := parseJSON(body)
-	if err != nil {
-		return digest{}, err
+// sum hashes the head and what the path selects, or all if the path is nil.
+func (b *jsonBody) sum(head []byte, path *query.Expression) (sum digest, err error) {
+	if b.doc == nil {
+		if b.doc, err = canon.Parse(canon.TrimBOM(b.text)); err != nil {
+			return sum, err
+		}
 	}
-	defer doc.Release()
-	return canon.SumValue(head, doc.Root())
+	if path == nil {
+		return canon.SumValue(head, b.doc.Root())
+	}
+	return sumSelected(slices.Clone(head), b.doc.Root(), path) // The copy keeps a caller's head on its stack.
+}
+
+func sumSelected(head []byte, root canon.Node, path *query.Expression) (sum digest, err error) {
+	err = path.Select(root, func(value any) (err error) {
+		sum, err = canon.SumValue(head, value)
+		return err
+	})
+	return sum, err
+}
+
+func (b *jsonBody) release() {
+	if b.doc != nil {
+		b.doc.Release()
+	}
 }
 
 type formField struct {

@@ -28,23 +28,31 @@ const (
 
 // Rules are the fields of httpkey.Config that decide keys.
 type Rules struct {
-	Name, KeyPath string
-	Headers       []string
-	MaxBodyBytes  int
+	Name, KeyPath, FingerprintPath string
+	// Webhook makes the key an event's ID, whatever else the request has.
+	Webhook      bool
+	Headers      []string
+	MaxBodyBytes int
 }
 
 // Deriver applies Rules. It is safe for concurrent use.
 type Deriver struct {
 	Rules
-	keys    *keys.Deriver
-	keyPath *query.Expression // nil for the whole request
+	keys *keys.Deriver
+	// The paths are nil where the rules have none.
+	keyPath, fingerprintPath *query.Expression
 }
 
 // New checks rules. An error starts with the name of the field at fault.
 func New(rules Rules) (d *Deriver, err error) {
 	d = &Deriver{Rules: rules}
-	if d.Headers = slices.Clone(d.Headers); len(d.Headers) == 0 {
+	switch {
+	case len(rules.Headers) > 0:
+		d.Headers = slices.Clone(rules.Headers)
+	case !rules.Webhook:
 		d.Headers = []string{Header, OldHeader}
+	case rules.KeyPath == "":
+		d.Headers = []string{"Webhook-Id", "Svix-Id"}
 	}
 	if d.keys, err = keys.New(keys.Rules{Name: rules.Name}); err != nil {
 		return nil, err
@@ -52,6 +60,11 @@ func New(rules Rules) (d *Deriver, err error) {
 	if rules.KeyPath != "" {
 		if d.keyPath, err = query.Compile(rules.KeyPath, query.Key, format.Rules{}); err != nil {
 			return nil, fmt.Errorf("KeyPath: %w", err)
+		}
+	}
+	if rules.FingerprintPath != "" {
+		if d.fingerprintPath, err = query.Compile(rules.FingerprintPath, query.Fingerprint, format.Rules{}); err != nil {
+			return nil, fmt.Errorf("FingerprintPath: %w", err)
 		}
 	}
 	return d, nil
@@ -83,6 +96,10 @@ type Caller struct{ Tenant, Scope string }
 
 // FromSentKey returns the stored key for one that a request's header had.
 func (d *Deriver) FromSentKey(caller Caller, sentKey string) string {
+	if d.Webhook {
+		sum, _ := canon.SumValue(eventHead(), sentKey) // A string always has a sum.
+		return d.keys.DerivedKey(caller.Tenant, caller.Scope, sum[:])
+	}
 	return d.keys.ClientKey(caller.Tenant, caller.Scope, sentKey)
 }
 
@@ -91,8 +108,14 @@ func (d *Deriver) RedirectKey(id keys.Identity) string {
 	return d.keys.DerivedKey("", "", appendTexts(nil, id.Key, id.Fingerprint))
 }
 
+// FingerprintError is a body from which FingerprintPath selects no value.
+type FingerprintError struct{ error }
+
+func (e FingerprintError) Unwrap() error { return e.error }
+
 // FromRequest returns the identity of a request with this body, as it was sent. Without
-// a sentKey it derives one. Its error is gunzip.ErrTooLarge, or that of the KeyPath.
+// a sentKey it derives one. Its error is gunzip.ErrTooLarge, a FingerprintError, or
+// that of the KeyPath.
 func (d *Deriver) FromRequest(caller Caller, sentKey string, r *http.Request, body []byte) (id keys.Identity, err error) {
 	// The bytes of gzip may differ from one retry to the next. What does not inflate
 	// is for the handler to judge.
@@ -103,37 +126,58 @@ func (d *Deriver) FromRequest(caller Caller, sentKey string, r *http.Request, bo
 			return id, err
 		}
 	}
-	sum := fingerprint(r, body)
-	var digits [2 * len(sum)]byte
-	id.Fingerprint = string(hex.AppendEncode(digits[:0], sum[:]))
-	if sentKey != "" {
-		id.Key = d.FromSentKey(caller, sentKey)
-		return id, nil
-	}
-	if d.keyPath != nil {
-		// The method and the path count too, so that one order can be both paid and refunded.
-		path, _ := target(r)
-		if sum, err = sumSelected(append(appendTexts(nil, r.Method, path), kindSelected), body, d.keyPath); err != nil {
-			cause := fault.BadInput
-			if _, missing := errors.AsType[query.MissingError](err); missing {
-				cause = fault.NoKey
-			}
-			return keys.Identity{}, cause("KeyPath %#q: %w", d.keyPath, err)
+	content := jsonBody{text: body}
+	defer content.release()
+
+	var keySum, sum digest
+	selectsKey := sentKey == "" && d.keyPath != nil
+	if selectsKey {
+		if keySum, err = content.sum(d.keyHead(r), d.keyPath); errors.As(err, new(query.MissingError)) {
+			return id, fault.NoKey("KeyPath %#q: %w", d.keyPath, err)
+		} else if err != nil {
+			return id, fault.BadInput("KeyPath %#q: %w", d.keyPath, err)
 		}
 	}
-	id.Key = d.keys.DerivedKey(caller.Tenant, caller.Scope, sum[:])
+	if d.fingerprintPath != nil {
+		if sum, err = content.sum(d.fingerprintHead(r), d.fingerprintPath); err != nil {
+			return id, FingerprintError{fault.BadInput("FingerprintPath %#q: %w", d.fingerprintPath, err)}
+		}
+	} else if !d.Webhook {
+		sum = fingerprint(r, &content)
+	}
+	if sum != (digest{}) {
+		var digits [2 * len(sum)]byte
+		id.Fingerprint = string(hex.AppendEncode(digits[:0], sum[:]))
+	}
+	switch {
+	case sentKey != "":
+		id.Key = d.FromSentKey(caller, sentKey)
+	case selectsKey:
+		id.Key = d.keys.DerivedKey(caller.Tenant, caller.Scope, keySum[:])
+	case d.Webhook:
+		return keys.Identity{}, fault.NoKey("the request has no %s header", d.Headers[0])
+	default:
+		id.Key = d.keys.DerivedKey(caller.Tenant, caller.Scope, sum[:])
+	}
 	return id, nil
 }
 
-func sumSelected(head, body []byte, path *query.Expression) (sum digest, err error) {
-	doc, err := parseJSON(body)
-	if err != nil {
-		return sum, err
+// keyHead has the method and the path, so that one order can be both paid and refunded.
+func (d *Deriver) keyHead(r *http.Request) []byte {
+	if d.Webhook {
+		return eventHead()
 	}
-	defer doc.Release()
-	err = path.Select(doc.Root(), func(value any) (err error) {
-		sum, err = canon.SumValue(head, value)
-		return err
-	})
-	return sum, err
+	path, _ := target(r)
+	return append(appendTexts(nil, r.Method, path), kindSelected)
 }
+
+func (d *Deriver) fingerprintHead(r *http.Request) []byte {
+	if d.Webhook {
+		return eventHead()
+	}
+	return append(appendTarget(nil, r), kindSelected)
+}
+
+// eventHead stands where a request has its method, which is never empty. A sender may
+// restamp an event's URL, and does not sign it.
+func eventHead() []byte { return []byte{0, kindSelected} }

@@ -29,6 +29,11 @@ func Run(t *testing.T, start Front) {
 		theClientGetsNoSuccessWhenTheWritesDoNotCommit,
 		aRedirectLeavesTheKeyFreeForTheNextAddress,
 		aKeylessRequestInOptionalModeHasDownstreamKeysOfItsOwn,
+		aWebhooksKeyIsTheEventIDInItsBody,
+		aWebhooksKeyMayBeInAHeader,
+		aForgedWebhookReachesNeitherTheStoreNorTheHandler,
+		onlyAWebhooks2xxIsStored,
+		fingerprintPathSaysWhatMustNotChange,
 	} {
 		name := runtime.FuncForPC(reflect.ValueOf(rule).Pointer()).Name()
 		t.Run(name[strings.LastIndex(name, ".")+1:], func(t *testing.T) { rule(t, start) })
