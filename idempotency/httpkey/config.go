@@ -106,7 +106,7 @@ type Config struct {
 	// waits in memory until it is stored. Default, and the most: 30 MiB.
 	MaxResponseBytes int
 
-	// Codec changes the bytes of a stored response, to encrypt them.
+	// Codec changes the bytes of a stored response, step or Final error, to encrypt them.
 	// Default: they are stored as they are.
 	Codec idempotency.Codec[[]byte]
 
@@ -210,7 +210,7 @@ func (c Config) keyRules() requestkey.Rules {
 func (c Config) protocol() typed.Config {
 	return typed.Config{
 		Name: c.Name, Store: c.Store, TTL: c.TTL, Lease: c.Lease, Wait: c.Wait, HoldAbandoned: c.HoldAbandoned,
-		CacheBytes: c.CacheBytes, StoreTimeout: c.StoreTimeout, Observer: c.Observer, Logger: c.Logger,
+		CacheBytes: c.CacheBytes, StoreTimeout: c.StoreTimeout, Observer: c.Observer, Logger: c.Logger, Codec: c.Codec,
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/source"
 )
 
 // Lambda serves an http.Handler behind a REST API, an HTTP API, a load balancer
@@ -53,6 +54,10 @@ func readEvent(payload []byte) (invocation, error) {
 	}
 	defer doc.Release()
 	event := doc.Root()
+	// Some have an httpMethod, but want another answer.
+	if kind := source.Of(event); kind != nil && kind != source.HTTP {
+		return nil, fmt.Errorf("httpkey: the event is %s, which httpkey.Lambda does not serve: %s", kind.Name, kind.Remedy())
+	}
 	shape, err := govalue.Decode[eventShape](event, govalue.Floats)
 	switch origin := shape.RequestContext; {
 	case err != nil:

@@ -116,7 +116,7 @@ func TestAJWTsClaimsMayHaveAnyType(t *testing.T) {
 
 func TestAnEventOfAnotherKindIsAnErrorAndRunsNothing(t *testing.T) {
 	var shop Orders
-	for _, payload := range []string{string(sample(t, "sqs-event")), "{", "[]", "null", `{"httpMethod":"POST","body":{}}`} {
+	for _, payload := range []string{"{", "[]", "null", `{"httpMethod":"POST","body":{}}`} {
 		_, err := httpkey.Lambda(App(shop.Create)).Invoke(t.Context(), []byte(payload))
 		assert.ErrorContains(t, err, "httpkey: ", payload)
 	}
@@ -126,6 +126,23 @@ func TestAnEventOfAnotherKindIsAnErrorAndRunsNothing(t *testing.T) {
 	_, err = h.Invoke(t.Context(), httpAPI.event(t, Request{Key: "k"}))
 
 	assert.ErrorContains(t, err, "HTTPAPI for 2.0")
+	assert.Zero(t, shop.Count())
+}
+
+func TestLambdaNamesAnEventThatItDoesNotServeAndTheRemedy(t *testing.T) {
+	var shop Orders
+	for payload, want := range map[string]string{
+		`{"version":"2.0","method":"POST","path":"/","headers":{},"requestContext":{"serviceNetworkArn":"arn"}}`: "VPC Lattice request.*KeyPath",
+		`{"method":"POST","raw_path":"/","headers":{},"is_base64_encoded":false}`:                                "VPC Lattice request.*KeyPath",
+		`{"messageVersion":"1.0","agent":{},"actionGroup":"a","apiPath":"/pay","httpMethod":"POST"}`:             "Bedrock agent.*KeyPath",
+		string(sample(t, "apigw-custom-auth-request-type-request")):                                              "authorizer.*unwrapped",
+		string(sample(t, "apigw-v2-custom-authorizer-v2-request")):                                               "authorizer.*unwrapped",
+		string(sample(t, "apigw-websocket-request")):                                                             "WebSocket.*KeyPath",
+		string(sample(t, "sqs-event")):                                                                           "SQS.*batch",
+	} {
+		_, err := httpkey.Lambda(App(shop.Create)).Invoke(t.Context(), []byte(payload))
+		assert.Regexp(t, want, err)
+	}
 	assert.Zero(t, shop.Count())
 }
 

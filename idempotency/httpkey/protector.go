@@ -1,11 +1,9 @@
 package httpkey
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
@@ -76,7 +74,7 @@ func newProtector(config Config) (*protector, error) {
 	if p.keys, err = requestkey.New(config.keyRules()); err != nil {
 		return nil, fmt.Errorf("httpkey: Config.%w", err)
 	}
-	p.runner, err = typed.NewRunner[*httpresponse.Response](config.protocol(), responseCodec{config.Codec})
+	p.runner, err = typed.NewRunner[*httpresponse.Response](config.protocol(), responseCodec{})
 	if err != nil {
 		return nil, fmt.Errorf("httpkey: %w", err)
 	}
@@ -192,7 +190,7 @@ func (p *protector) run(ctx context.Context, in *protectedRequest, h handler) (*
 // refuse returns a problem's response, and logs what only the server can mend.
 func (p *protector) refuse(ctx context.Context, storedKey string, refusal *problem) *httpresponse.Response {
 	if refusal.logged {
-		cmp.Or(p.Logger, slog.Default()).ErrorContext(ctx, "httpkey: a request failed",
+		engine.Logger(p.Logger).ErrorContext(ctx, "httpkey: a request failed",
 			"name", p.Name, "key", storedKey, "code", refusal.code, "error", refusal.cause)
 	}
 	return refusal.response()

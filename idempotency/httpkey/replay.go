@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/gunzip"
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
 )
@@ -95,22 +94,13 @@ func add(name string, values ...string) httpresponse.Field {
 	return httpresponse.Field{Action: httpresponse.Add, Name: name, Values: values}
 }
 
-// responseCodec writes the stored form, and passes it through the user's codec, if any.
-type responseCodec struct{ outer idempotency.Codec[[]byte] }
+// responseCodec writes the stored form.
+type responseCodec struct{}
 
-func (c responseCodec) Encode(ctx context.Context, key string, response *httpresponse.Response) ([]byte, error) {
-	if c.outer == nil {
-		return response.Encode(), nil
-	}
-	return c.outer.Encode(ctx, key, response.Encode())
+func (responseCodec) Encode(_ context.Context, _ string, response *httpresponse.Response) ([]byte, error) {
+	return response.Encode(), nil
 }
 
-func (c responseCodec) Decode(ctx context.Context, key string, data []byte) (_ *httpresponse.Response, err error) {
-	if c.outer != nil {
-		// The data may be the local cache's, and a cipher may work in place.
-		if data, err = c.outer.Decode(ctx, key, slices.Clone(data)); err != nil {
-			return nil, err
-		}
-	}
+func (responseCodec) Decode(_ context.Context, _ string, data []byte) (*httpresponse.Response, error) {
 	return httpresponse.Decode(data)
 }

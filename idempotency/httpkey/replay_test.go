@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
 	. "github.com/lambdaonce/lambdaonce/internal/testing/httpsuite"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
@@ -54,4 +56,26 @@ func TestACodecSealsTheResponseAndItsFailureRunsNothing(t *testing.T) {
 	broken = errors.New("no key")
 	AssertProblem(t, send(Request{Key: "k"}), 500, "response_lost")
 	assert.Equal(t, 1, shop.Count())
+}
+
+type declinedError struct{ Card string }
+
+func (*declinedError) Error() string { return "declined" }
+
+func TestACodecSealsTheFieldsOfAFinalError(t *testing.T) {
+	store, key := memstore.New(), ""
+	h, err := httpkey.RESTAPI(func(ctx context.Context, _ restRequest) (restResponse, error) {
+		key = idempotency.AttemptFrom(ctx).Key
+		return restResponse{}, idempotency.Final(&declinedError{Card: "tok_private"})
+	}, WithDefaults(httpkey.Config{Store: store, Codec: flipCodec{new(error)}}))
+	require.NoError(t, err)
+
+	for range 2 {
+		_, err = h(t.Context(), keyed("k"))
+		declined, _ := errors.AsType[*declinedError](err)
+		assert.Equal(t, &declinedError{Card: "tok_private"}, declined)
+	}
+	record, err := store.Get(t.Context(), key)
+	require.NoError(t, err)
+	assert.NotContains(t, string(record.Data), "tok_private")
 }
