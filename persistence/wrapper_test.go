@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/idempotencytest"
 	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
@@ -89,4 +90,15 @@ func TestAFormatNeverDropsAWrapper(t *testing.T) {
 		_, err := persistence.InFormat(store, format)
 		assert.ErrorContains(t, err, "wrap what that returns")
 	}
+}
+
+func TestAttachedWritesCommitThroughAWrapper(t *testing.T) {
+	store := idempotencytest.NewStore()
+	post := func(ctx context.Context, id string) (string, error) { return id, idempotency.Attach(ctx, "row "+id) }
+
+	_, err := idempotency.MustWrap(post, idempotency.Config{Name: "post", Store: traced{store}}).Call(t.Context(), "1")
+	require.NoError(t, err)
+	_, err = idempotency.MustWrap(post, idempotency.Config{Name: "post", Store: opaque{store}}).Call(t.Context(), "2")
+	assert.ErrorContains(t, err, "Unwrap() persistence.Store")
+	assert.Equal(t, []string{"row 1"}, idempotencytest.Committed[string](store))
 }

@@ -1,23 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
-	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
-	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
-
-// forgottenSince is how far back a forgotten record expires, so that every
-// caller's clock agrees that it has.
-const forgottenSince = time.Hour
 
 // changer holds the flags of a command that replaces a record.
 type changer struct {
@@ -28,10 +20,6 @@ type changer struct {
 	revision       string
 	ttl            time.Duration
 }
-
-// edit turns a copy of the stored record, with its new owner and revision, into
-// the next one. It returns any parts that must be stored first.
-type edit func(next *persistence.Record) (parts []persistence.Record, err error)
 
 func newChanger(inv *invocation, keepsRecord, dropsOutcome bool) *changer {
 	c := &changer{finder: newFinder(inv), where: newLocation(inv)}
@@ -52,19 +40,14 @@ func releaseCommand(inv *invocation) func() (report, error) {
 	return func() (report, error) { return c.change(c.release) }
 }
 
-// release keeps the attempt count, the fingerprint and any saved state, which
-// never expires.
-func (c *changer) release(next *persistence.Record) (_ []persistence.Record, err error) {
-	if !next.Released {
-		next.Attempt = max(next.Attempt, 1)
+func (c *changer) release(ctx context.Context, key *engine.Repair) (err error) {
+	var expires time.Time // never, for unfinished work
+	if !isUnfinished(key.Record) {
+		if expires, err = c.expiry(key.Record); err != nil {
+			return err
+		}
 	}
-	if isUnfinished(next) {
-		next.Expires = time.Time{}
-	} else {
-		next.Expires, err = c.expiry(next)
-	}
-	next.Released, next.LeaseEnd = true, time.Now().Truncate(time.Millisecond)
-	return nil, err
+	return key.Release(ctx, expires)
 }
 
 func completeCommand(inv *invocation) func() (report, error) {
@@ -74,16 +57,12 @@ func completeCommand(inv *invocation) func() (report, error) {
 		if err != nil {
 			return nil, err
 		}
-		return c.change(func(next *persistence.Record) (_ []persistence.Record, err error) {
-			if err := given.suits(next, c.rules.Format); err != nil {
-				return nil, err
+		return c.change(func(ctx context.Context, key *engine.Repair) error {
+			expires, err := c.expiry(key.Record)
+			if err := cmp.Or(given.suits(key.Record, c.rules.Format), err); err != nil {
+				return err
 			}
-			if next.Expires, err = c.expiry(next); err != nil {
-				return nil, err
-			}
-			next.Status, next.Released, next.LeaseEnd = persistence.Completed, false, time.Time{}
-			next.Started = time.Time{}
-			return result.Pack(next, outcome, format.Of(c.rules.Format))
+			return key.Complete(ctx, outcome, expires)
 		})
 	}
 }
@@ -91,34 +70,9 @@ func completeCommand(inv *invocation) func() (report, error) {
 func forgetCommand(inv *invocation) func() (report, error) {
 	c := newChanger(inv, false, true)
 	c.forgets = true
-	return func() (report, error) { return c.change(forget) }
-}
-
-// forget puts an expired record, which unlike a deletion needs no other permission.
-func forget(next *persistence.Record) ([]persistence.Record, error) {
-	*next = erased(next.Key)
-	return nil, nil
-}
-
-func erased(key string) persistence.Record {
-	past := time.Now().Add(-forgottenSince).Truncate(time.Second)
-	return persistence.Record{
-		Key: key, Owner: rand.Text(), Revision: rand.Text(),
-		Status: persistence.InProgress, Released: true, LeaseEnd: past, Expires: past,
+	return func() (report, error) {
+		return c.change(func(ctx context.Context, key *engine.Repair) error { return key.Forget(ctx) })
 	}
-}
-
-func eraseParts(ctx context.Context, store persistence.Store, record *persistence.Record) error {
-	for _, key := range result.PartKeys(record) {
-		part, err := store.Get(ctx, key)
-		if part != nil {
-			err = put(ctx, store, erased(key), part)
-		}
-		if err != nil {
-			return exitFailed.fromLibrary(fmt.Errorf("part %s is not erased: %w", key, err))
-		}
-	}
-	return nil
 }
 
 // expiry never shortens a record's life unless asked to. An unfinished record
@@ -138,47 +92,28 @@ func (c *changer) expiry(stored *persistence.Record) (time.Time, error) {
 	return result.Expiry(now, stored.Expires.Sub(stored.LeaseEnd)), nil
 }
 
-// change replaces the record by compare-and-swap. The new owner fences the last
-// attempt, which would otherwise take the record for a write of its own.
-func (c *changer) change(apply edit) (changed report, _ error) {
+// change finds the record and, if the flags permit, applies a change to it.
+func (c *changer) change(apply func(context.Context, *engine.Repair) error) (changed report, _ error) {
 	t, err := c.findOne()
 	if err != nil {
 		return nil, err
 	}
-	err = c.where.use(c.rules.Format, func(ctx context.Context, store persistence.Store) error {
-		seen, err := store.Get(ctx, t.Key)
+	err = c.where.use(c.rules.Format, func(ctx context.Context, eng *engine.Engine) error {
+		key, err := eng.Inspect(ctx, t.Key)
 		if err != nil {
 			return exitFailed.fromLibrary(err)
 		}
+		seen := key.Record
 		if err := c.permit(t.Key, seen); err != nil {
 			return err
 		}
-		next := *seen
-		next.Owner, next.Revision = rand.Text(), rand.Text()
-		parts, err := apply(&next)
-		if err != nil {
-			return err
+		if err = apply(ctx, key); key.Record != seen {
+			changed = describe(t, key.Record)
 		}
-		if err := putParts(ctx, store, parts); err != nil {
-			return exitFailed.fromLibrary(fmt.Errorf("the record is unchanged, since a part of the result was not stored: %w", err))
-		}
-		// While the record lists its parts, a forget that failed can be repeated.
-		if c.forgets {
-			if err := eraseParts(ctx, store, seen); err != nil {
-				return err
-			}
-		}
-		err = put(ctx, store, next, seen)
 		if refused, ok := errors.AsType[*persistence.RefusedError](err); ok {
 			return exitRefused.errorf("another writer changed %s meanwhile, and it is now %s: look at it again", t.Key, stateOf(refused.Stored))
-		} else if err != nil && !errors.Is(err, persistence.ErrRejected) {
-			return exitFailed.fromLibrary(fmt.Errorf("the change may or may not be stored, which show will tell: %w", err))
-		} else if err == nil {
-			if changed = describe(t, &next); !c.forgets {
-				return eraseParts(ctx, store, seen)
-			}
 		}
-		return exitFailed.fromLibrary(err)
+		return exitCodeOf(err).fromLibrary(err)
 	})
 	return changed, err
 }
@@ -198,25 +133,4 @@ func (c *changer) permit(key string, seen *persistence.Record) error {
 		return exitRefused.errorf("%s is completed: only complete and forget change it, with --discard-outcome", key)
 	}
 	return nil
-}
-
-func putParts(ctx context.Context, store persistence.Store, parts []persistence.Record) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(result.PartsAtOnce)
-	for _, part := range parts {
-		group.Go(func() error { return put(ctx, store, part, nil) })
-	}
-	return group.Wait()
-}
-
-// put allows for a request that was repeated after its reply was lost.
-func put(ctx context.Context, store persistence.Store, record persistence.Record, seen *persistence.Record) error {
-	_, err := retry.New(store, 3*time.Second).Do(ctx, retry.Start, record.Key, func(ctx context.Context) (*persistence.Record, error) {
-		return nil, store.Put(ctx, record, persistence.Condition{Seen: seen, Now: time.Now()})
-	})
-	if refused, ok := errors.AsType[*persistence.RefusedError](err); ok &&
-		refused.Stored != nil && refused.Stored.Owner == record.Owner && refused.Stored.Revision == record.Revision {
-		return nil
-	}
-	return err
 }

@@ -231,7 +231,7 @@ func TestALostReplyIsSuccessAndAnUnansweredWriteIsInDoubt(t *testing.T) {
 	assert.Equal(t, released, w.mustOnOrder("release").State)
 
 	losses = 100
-	out := w.onOrder("forget")
+	out := w.onOrder("forget", "--timeout", "6s")
 	assert.Equal(t, exitFailed, out.code)
 	assert.Contains(t, out.stderr, "may or may not be stored")
 }

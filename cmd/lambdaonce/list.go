@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -84,8 +85,8 @@ func (l *lister) list() (report, error) {
 		}
 	}
 	found := &listing{Records: []recordReport{}}
-	err := l.where.use(persistence.Native, func(ctx context.Context, store persistence.Store) error {
-		return exitFailed.fromLibrary(l.read(ctx, store, found))
+	err := l.where.use(persistence.Native, func(ctx context.Context, eng *engine.Engine) error {
+		return exitFailed.fromLibrary(l.read(ctx, eng.Config().Store, found))
 	})
 	switch {
 	case err != nil && found.examined == 0:

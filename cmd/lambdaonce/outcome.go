@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
@@ -50,11 +51,11 @@ func newContent(data []byte) *content {
 	return &content{Text: string(data)}
 }
 
-func readOutcome(ctx context.Context, store persistence.Store, record *persistence.Record) (r outcomeReport, _ error) {
-	if record.Status == persistence.InProgress && record.Encoding == "" {
+func readOutcome(ctx context.Context, key *engine.Repair) (r outcomeReport, _ error) {
+	if key.Record.Status == persistence.InProgress && key.Record.Encoding == "" {
 		return r, nil
 	}
-	outcome, err := result.Unpack(ctx, record, store.Get)
+	outcome, err := key.Content(ctx)
 	if err != nil {
 		return r, err
 	}

@@ -133,12 +133,12 @@ func showCommand(inv *invocation) func() (report, error) {
 			label = nil
 		}
 		shown := make(reports[recordReport], len(targets))
-		err = where.use(f.rules.Format, func(ctx context.Context, store persistence.Store) error {
+		err = where.use(f.rules.Format, func(ctx context.Context, eng *engine.Engine) error {
 			var group errgroup.Group
 			group.SetLimit(readsAtOnce)
 			for i, t := range targets {
 				group.Go(func() error {
-					shown[i] = show(ctx, store, t, label)
+					shown[i] = show(ctx, eng, t, label)
 					return nil
 				})
 			}
@@ -154,22 +154,23 @@ func showCommand(inv *invocation) func() (report, error) {
 	}
 }
 
-func show(ctx context.Context, store persistence.Store, t target, label *string) recordReport {
+func show(ctx context.Context, eng *engine.Engine, t target, label *string) recordReport {
 	unread := recordReport{Message: t.Message, Key: t.Key, Error: t.Error}
 	if t.Error.err != nil {
 		return unread
 	}
-	record, err := store.Get(ctx, t.Key)
+	key, err := eng.Inspect(ctx, t.Key)
 	if err != nil {
 		unread.Error.err = exitFailed.fromLibrary(err)
 		return unread
 	}
+	record := key.Record
 	r := describe(t, record)
 	if record != nil && label != nil {
 		r.DownstreamKey = engine.DownstreamKey(record.Key, record.Nonce, *label)
 	}
 	if r.State.exists() {
-		r.outcomeReport, err = readOutcome(ctx, store, record)
+		r.outcomeReport, err = readOutcome(ctx, key)
 		r.Error.err = exitFailed.fromLibrary(err)
 	}
 	return r

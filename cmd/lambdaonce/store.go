@@ -6,10 +6,12 @@ import (
 	"errors"
 	"net/url"
 	"os"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 	"github.com/lambdaonce/lambdaonce/persistence/redisstore"
@@ -32,8 +34,19 @@ func newLocation(inv *invocation) *location {
 	return l
 }
 
-// use calls do with the store, within the time limit.
-func (l *location) use(format persistence.Format, do func(context.Context, persistence.Store) error) error {
+// use calls do with an engine on the store, within the time limit.
+func (l *location) use(format persistence.Format, do func(context.Context, *engine.Engine) error) error {
+	const triesInTime = 6
+	return l.open(format, func(ctx context.Context, store persistence.Store) error {
+		eng, err := engine.New(engine.Config{Store: store, Format: format, StoreTimeout: max(l.timeout/triesInTime, time.Millisecond)})
+		if err != nil {
+			return exitUsage.fromLibrary(err)
+		}
+		return do(ctx, eng)
+	})
+}
+
+func (l *location) open(format persistence.Format, do func(context.Context, persistence.Store) error) error {
 	if err := cmp.Or(
 		l.exclude("redis", "table", "region", "profile", "endpoint-url"),
 		l.require("redis", "redis-prefix", "redis-cluster"),
@@ -49,11 +62,7 @@ func (l *location) use(format persistence.Format, do func(context.Context, persi
 	if err != nil {
 		return err
 	}
-	store, err := dynamostore.New(client, l.name, &l.layout).WithFormat(format)
-	if err != nil {
-		return err
-	}
-	return do(ctx, store)
+	return do(ctx, dynamostore.New(client, l.name, &l.layout))
 }
 
 func (l *location) useRedis(ctx context.Context, format persistence.Format, do func(context.Context, persistence.Store) error) error {

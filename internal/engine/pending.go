@@ -74,9 +74,9 @@ func (c *Call) checkWrites(writes []persistence.Write) error {
 	if len(writes) == 0 {
 		return nil
 	}
-	store, ok := c.config.Store.(persistence.Transactor)
-	if !ok {
-		return fmt.Errorf("idempotency: cannot attach writes: %T has no transactions; dynamostore has", c.config.Store)
+	store, err := persistence.As[persistence.Transactor](c.config.Store)
+	if err != nil {
+		return fmt.Errorf("idempotency: cannot attach writes: the store has no transactions: %w", err)
 	}
 	if err := store.CheckWrites(c.key, writes); err != nil {
 		return fmt.Errorf("idempotency: cannot attach writes: %w", err)

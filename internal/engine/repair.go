@@ -1,0 +1,122 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
+	"github.com/lambdaonce/lambdaonce/internal/format"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+// erasedSince is how far back an erased record expires, so that every caller's
+// clock agrees that it has.
+const erasedSince = time.Hour
+
+// Repair is a key as an operator sees it. Each change is one compare-and-swap,
+// which returns a *persistence.RefusedError if another writer came first.
+type Repair struct {
+	// Record is the latest that was read or written, or nil if there is none.
+	Record *persistence.Record
+
+	call *Call
+}
+
+// Inspect reads a key's record, which may have expired.
+func (e *Engine) Inspect(ctx context.Context, key string) (_ *Repair, err error) {
+	r := &Repair{call: e.Begin(ctx, Request{Key: key})}
+	r.Record, err = r.call.get(ctx, key)
+	return r, err
+}
+
+// Content reads what the record holds, whole.
+func (r *Repair) Content(ctx context.Context) (result.Content, error) {
+	return result.Unpack(ctx, r.Record, r.call.get)
+}
+
+// Release ends the attempt, and keeps its number, fingerprint and saved work.
+func (r *Repair) Release(ctx context.Context, expires time.Time) error {
+	next := r.successor()
+	if !next.Released {
+		next.Attempt = max(next.Attempt, 1)
+	}
+	next.Released, next.LeaseEnd, next.Expires = true, time.Now().Truncate(time.Millisecond), expires
+	return r.replace(ctx, next)
+}
+
+// Complete stores an outcome in place of whatever the record held.
+func (r *Repair) Complete(ctx context.Context, outcome result.Content, expires time.Time) error {
+	old, next := r.Record, r.successor()
+	next.Status, next.Released, next.Expires = persistence.Completed, false, expires
+	next.LeaseEnd, next.Started = time.Time{}, time.Time{}
+	parts, err := result.Pack(&next, outcome, format.Of(r.call.config.Format))
+	if err == nil {
+		err = r.call.putAll(ctx, parts)
+	}
+	if err != nil {
+		return fmt.Errorf("the record is unchanged, since the result was not stored: %w", err)
+	}
+	if err := r.replace(ctx, next); err != nil {
+		return err
+	}
+	return r.eraseSiblings(ctx, old)
+}
+
+// Forget erases the record. Its siblings go first, so that it can be repeated
+// after a failure.
+func (r *Repair) Forget(ctx context.Context) error {
+	if err := r.eraseSiblings(ctx, r.Record); err != nil {
+		return err
+	}
+	return r.replace(ctx, erased(r.Record.Key))
+}
+
+// successor has a new owner, which fences the last attempt: that would otherwise
+// take the record for a write of its own.
+func (r *Repair) successor() persistence.Record {
+	next := *r.Record
+	next.Owner, next.Revision = newID(), newID()
+	return next
+}
+
+func (r *Repair) replace(ctx context.Context, next persistence.Record) error {
+	err := r.overwrite(ctx, r.Record, next)
+	if err == nil {
+		r.Record = &next
+	} else if !isRefusal(err) && !retry.NotApplied(err) {
+		return fmt.Errorf("the change may or may not be stored, which show will tell: %w", err)
+	}
+	return err
+}
+
+func (r *Repair) overwrite(ctx context.Context, seen *persistence.Record, next persistence.Record) error {
+	err := r.call.put(ctx, retry.Start, next, seen, nil)
+	if stored, _ := refusal(err); isSameWrite(stored, next) {
+		return nil
+	}
+	return err
+}
+
+func (r *Repair) eraseSiblings(ctx context.Context, record *persistence.Record) error {
+	for _, key := range result.PartKeys(record) {
+		sibling, err := r.call.get(ctx, key)
+		if sibling != nil {
+			err = r.overwrite(ctx, sibling, erased(key))
+		}
+		if err != nil {
+			return fmt.Errorf("%s is not erased: %v", key, err) //nolint:errorlint // a sibling's refusal is not the record's
+		}
+	}
+	return nil
+}
+
+// erased is an expired record, which unlike a deletion needs no other permission.
+func erased(key string) persistence.Record {
+	past := time.Now().Add(-erasedSince).Truncate(time.Second)
+	return persistence.Record{
+		Key: key, Owner: newID(), Revision: newID(),
+		Status: persistence.InProgress, Released: true, LeaseEnd: past, Expires: past,
+	}
+}
