@@ -14,11 +14,17 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/keys"
 )
 
-func (f *finder) httpKey(*keys.Deriver) (target, error) {
+func (f *finder) httpKey() (target, error) {
 	if strings.TrimSpace(f.scope) == "" {
 		return target{}, exitUsage.errorf("--scope is empty, and httpkey refuses such a request")
 	}
-	deriver, err := requestkey.New(requestkey.Rules{Name: f.rules.Name, KeyPath: f.rules.KeyPath, MaxBodyBytes: canon.MaxSize})
+	if f.webhook && f.given("key-path") != "" && f.given("key-header") != "" {
+		return target{}, exitUsage.errorf("a webhook's event ID comes from either --key-path or --key-header")
+	}
+	deriver, err := requestkey.New(requestkey.Rules{
+		Name: f.rules.Name, KeyPath: f.rules.KeyPath, FingerprintPath: f.rules.FingerprintPath,
+		Webhook: f.webhook, Headers: f.keyHeaders, MaxBodyBytes: canon.MaxSize,
+	})
 	if err != nil {
 		return target{}, exitUsage.fromLibrary(err)
 	}
@@ -35,7 +41,10 @@ func (f *finder) httpKey(*keys.Deriver) (target, error) {
 		return target{}, err
 	}
 	id, err := identifyRequest(deriver, caller, event)
-	return target{Key: id.Key}, exitUsage.fromLibrary(err)
+	if f.rules.FingerprintPath == "" {
+		id.Fingerprint = "" // The middleware may have a path that was not given here.
+	}
+	return target{Key: id.Key, Fingerprint: id.Fingerprint}, exitUsage.fromLibrary(err)
 }
 
 // identifyRequest derives the key of a request that was saved as a Lambda event.

@@ -10,7 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
+	"github.com/lambdaonce/lambdaonce/persistence/memstore"
 )
 
 func request(headers string) string {
@@ -91,4 +93,35 @@ func TestARequestWithoutAKeyIsExplained(t *testing.T) {
 		assert.Equal(t, exitUsage, out.code)
 		assert.Contains(t, out.stderr, want)
 	}
+}
+
+func TestAWebhooksKeyIsFoundByItsEventOrItsID(t *testing.T) {
+	const event = `{"httpMethod":"POST","path":"/hook","headers":{"webhook-id":"msg_1","X-Delivery":"d_1"},"body":"{\"id\":\"evt_1\",\"n\":1}"}`
+	for id, c := range map[string]struct {
+		config httpkey.Config
+		flags  []string
+	}{
+		"msg_1": {},
+		"d_1":   {httpkey.Config{Headers: []string{"x-delivery"}}, []string{"--key-header", "x-delivery"}},
+		"evt_1": {httpkey.Config{KeyPath: "id", FingerprintPath: "n"}, []string{"--key-path", "id", "--fingerprint-path", "n"}},
+	} {
+		store, key := memstore.New(), ""
+		c.config.Name, c.config.Store, c.config.Scope, c.config.Mode = "hooks", store, httpkey.SingleCaller, httpkey.Webhook
+		protect, err := httpkey.Middleware(c.config)
+		require.NoError(t, err)
+		_, err = httpkey.Lambda(protect(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			key = idempotency.AttemptFrom(r.Context()).Key
+		}))).Invoke(t.Context(), []byte(event))
+		require.NoError(t, err)
+		record, err := store.Get(t.Context(), key)
+		require.NoError(t, err)
+		type identity struct{ Key, Fingerprint string }
+		derive := func(flags ...string) identity {
+			return decode[identity](t, cli(event, append([]string{"key", "--name", "hooks", "--scope", "single", "--webhook", "--json"}, flags...)...))
+		}
+
+		assert.Equal(t, key, derive("--header-key", id).Key)
+		assert.Equal(t, identity{key, record.Fingerprint}, derive(c.flags...))
+	}
+	assert.Contains(t, cli(request(""), "key", "--name", "hooks", "--scope", "s", "--webhook").stderr, "no Webhook-Id header")
 }

@@ -56,6 +56,8 @@ type finder struct {
 	format, tenant, event, token string
 	batch, message               string
 	scope, headerKey             string
+	keyHeaders                   []string
+	webhook                      bool
 }
 
 func newFinder(inv *invocation) *finder {
@@ -71,7 +73,9 @@ func newFinder(inv *invocation) *finder {
 	flags.StringVar(&f.batch, "batch", "", "derive a key for each message from this `source`: "+batchNames())
 	flags.StringVar(&f.message, "message", "", "only the message with this `ID`, as --batch and the log show it")
 	flags.StringVar(&f.scope, "scope", "", "the `caller` of an HTTP request, as httpkey's Scope names it")
-	flags.StringVar(&f.headerKey, "header-key", "", "the `value` of its Idempotency-Key header")
+	flags.StringVar(&f.headerKey, "header-key", "", "the `value` of its Idempotency-Key header, or a webhook's event ID")
+	flags.StringArrayVar(&f.keyHeaders, "key-header", nil, "a `name` from the middleware's Config.Headers; may be repeated")
+	flags.BoolVar(&f.webhook, "webhook", false, "the middleware's Mode is Webhook")
 	return f
 }
 
@@ -101,9 +105,11 @@ func (f *finder) find() ([]target, error) {
 	}
 	if err := cmp.Or(
 		f.exclude("token", "key-path", "batch", "scope"),
-		f.exclude("scope", "fingerprint-path", "format", "batch"),
-		f.exclude("header-key", "key-path", "event"),
+		f.exclude("scope", "format", "batch"),
+		f.exclude("header-key", "key-path", "fingerprint-path", "key-header", "event"),
 		f.require("scope", "header-key"),
+		f.require("scope", "key-header"),
+		f.require("scope", "webhook"),
 		f.require("batch", "message"),
 	); err != nil {
 		return nil, err
@@ -118,7 +124,7 @@ func (f *finder) find() ([]target, error) {
 	var found target
 	switch {
 	case f.given("scope") != "":
-		found, err = f.httpKey(deriver)
+		found, err = f.httpKey()
 	case f.given("token") != "":
 		found, err = f.tokenKey(deriver)
 	default:
@@ -147,7 +153,7 @@ func (f *finder) storedKey(key string) ([]target, error) {
 		return nil, exitUsage.errorf("%q is not a stored key, which is a name, # and a hash: "+
 			"derive one with --name and --event, --token or --header-key", key)
 	}
-	if flag := f.given("name", "key-path", "fingerprint-path", "event", "token", "tenant", "batch", "message", "scope", "header-key"); flag != "" {
+	if flag := f.given("name", "key-path", "fingerprint-path", "event", "token", "tenant", "batch", "message", "scope", "header-key", "key-header", "webhook"); flag != "" {
 		return nil, exitUsage.errorf("give either a stored key or --%s", flag)
 	}
 	if f.given("format") != "" && formats[f.format] != format {
