@@ -6,19 +6,15 @@ import (
 	"fmt"
 
 	"github.com/lambdaonce/lambdaonce/internal/failure"
-	"github.com/lambdaonce/lambdaonce/internal/port"
 	"github.com/lambdaonce/lambdaonce/internal/typed"
 )
 
 // Func is a function that is safe to retry. It is a lambda.Handler, and is safe
 // for concurrent use.
 type Func[In, Out any] struct {
-	door[In, Out]
 	function *typed.Function[In, Out]
 	fn       func(context.Context, In) (Out, error)
 }
-
-type door[In, Out any] = port.Door[In, Out]
 
 // Must is for start-up code: it panics on the error of any of the library's
 // constructors.
@@ -61,7 +57,7 @@ func WrapWith[In, Out any](
 	if err != nil {
 		return nil, fmt.Errorf("idempotency: %w", err)
 	}
-	return &Func[In, Out]{door: port.NewDoor(function, fn), function: function, fn: fn}, nil
+	return &Func[In, Out]{function: function, fn: fn}, nil
 }
 
 // Invoke runs the function on a JSON event, or replays its outcome, and returns

@@ -6,19 +6,19 @@ import (
 	"fmt"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
-	"github.com/lambdaonce/lambdaonce/internal/port"
+	"github.com/lambdaonce/lambdaonce/internal/typed"
 )
-
-var errDoneInBatch = errors.New("the work was done earlier in this batch")
 
 // consumer is the typed side of a Handler: it turns messages into calls, and
 // their outcomes into acknowledgements.
 type consumer[R Record, In, Out any] struct {
-	Config
-	entry         port.Entry[In, Out]
+	config        Config
+	function      *typed.Function[In, Out]
 	decode        func(R) (In, error)
+	fn            func(context.Context, In) (Out, error)
 	hasReplayHook bool
 }
 
@@ -27,21 +27,20 @@ func (c *consumer[R, In, Out]) consume(ctx context.Context, messages []message) 
 	open, cancel := startWindow(ctx)
 	defer cancel()
 
-	calls := make([]port.Call[In], len(messages))
-	each(len(messages), c.Concurrency, func(i int) {
+	inputs := make([]In, len(messages))
+	each(len(messages), c.config.Concurrency, func(i int) {
 		if m := &messages[i]; open.Err() == nil {
-			calls[i] = c.identify(m.into(ctx), m)
-			m.Identity = calls[i].Identity
+			inputs[i], m.request = c.identify(m.into(ctx), m)
 		}
-	}, func(i int, err error) { calls[i] = port.Refused[In](err) })
-	shareVerdicts(messages)
+	}, func(i int, err error) { messages[i].request.Refusal = err })
+	shareWork(messages)
 
 	schedule{
 		open:        open,
-		concurrency: c.Concurrency,
-		handle:      func(m *message, t *turn) error { return c.handle(m.into(ctx), m, calls[m.index], t) },
-		skipped:     func(m *message, err error) { c.observe(m.into(ctx), m, err) },
-		failed:      func(m *message) { c.logFailure(ctx, m) },
+		concurrency: c.config.Concurrency,
+		handle:      func(m *message, t *turn) error { return c.handle(m.into(ctx), m, inputs[m.index], t) },
+		skipped:     func(m *message, err error) { c.config.observe(m.into(ctx), m, err) },
+		failed:      func(m *message) { c.config.logFailure(ctx, m) },
 	}.run(messages)
 }
 
@@ -51,85 +50,84 @@ func startWindow(ctx context.Context) (context.Context, context.CancelFunc) {
 	if !ok {
 		return ctx, func() {}
 	}
-	return context.WithDeadline(ctx, port.WorkDeadline(deadline))
+	return context.WithDeadline(ctx, engine.WorkDeadline(deadline))
 }
 
 // identify decodes first, so that a bad body costs no request and never stands
 // for the good messages with its key.
-func (c *consumer[R, In, Out]) identify(ctx context.Context, m *message) port.Call[In] {
+func (c *consumer[R, In, Out]) identify(ctx context.Context, m *message) (in In, _ typed.Request) {
 	if m.Defect != nil {
-		return port.Refused[In](fault.BadInput("%w", m.Defect))
+		return in, typed.Request{Refusal: fault.BadInput("%w", m.Defect)}
 	}
 	doc, err := keys.ReadEvent(m.JSON())
 	if err != nil {
-		return port.Refused[In](err)
+		return in, typed.Request{Refusal: err}
 	}
 	defer doc.Release()
 	record, err := decodeRecord[R](doc.Root())
 	if err != nil {
-		return port.Refused[In](fault.BadInput("decoding the record: %w", err))
+		return in, typed.Request{Refusal: fault.BadInput("decoding the record: %w", err)}
 	}
 	m.record = record
-	in, err := c.decode(record)
-	if err != nil {
-		return port.Refused[In](fault.BadInput("%w", err))
+	if in, err = c.decode(record); err != nil {
+		return in, typed.Request{Refusal: fault.BadInput("%w", err)}
 	}
-	return c.entry.Identify(ctx, doc.Root(), func() (In, error) { return in, nil })
+	return in, c.function.Identify(ctx, doc.Root(), typed.Given(in))
 }
 
-// handle answers a message from an earlier copy's verdict, or else enters it.
-func (c *consumer[R, In, Out]) handle(ctx context.Context, m *message, call port.Call[In], t *turn) (err error) {
-	switch first := m.shared.by; {
-	case first == nil, m.shared.done && c.hasReplayHook:
-		return c.enter(ctx, m, call, t)
-	case m.shared.done:
+// handle answers a message from an earlier copy's work, or else calls for it.
+func (c *consumer[R, In, Out]) handle(ctx context.Context, m *message, in In, t *turn) (err error) {
+	switch first := m.work.by; {
+	case first == nil, m.work.done && c.hasReplayHook:
+		return c.call(ctx, m, in, t)
+	case m.work.done:
 		err = t.wait()
 	default:
 		err = fmt.Errorf("it has the key of %s, which failed: %w", first.ID, first.err)
 	}
-	c.observe(ctx, m, err)
+	c.config.observe(ctx, m, err)
 	return err
 }
 
-func (c *consumer[R, In, Out]) enter(ctx context.Context, m *message, call port.Call[In], t *turn) error {
-	ran := false
-	call.Gate = t.wait
-	call.Returned = func(err error) {
-		if ran = true; err == nil {
-			t.yield()
-		}
-	}
-	call.Refusal = withHint(call.Refusal, m)
-	_, replayed, err := c.entry.Enter(ctx, call)
+// call acquires the key, waits for the message's turn, and then runs or replays.
+// If the turn does not come, End gives the claim back.
+func (c *consumer[R, In, Out]) call(ctx context.Context, m *message, in In, t *turn) error {
+	m.request.Refusal = withHint(m.request.Refusal, m)
+	call := c.function.Runner.Begin(ctx, m.request)
+	var err error
+	defer func() { call.End(ctx, err) }()
 
+	err = call.Acquire(ctx)
+	if m.work.done && !call.Replays() && (err == nil || errors.Is(err, idempotency.ErrInProgress)) {
+		err = fault.ResultLost("the work was done earlier in this batch, but the store did not take its result")
+	}
 	// The function and the hooks may fail with another call's ErrResultLost.
-	lost := errors.Is(err, idempotency.ErrResultLost) && !ran && !replayed && call.Refusal == nil
-	// A copy came for the stored result, and the store had not taken it.
-	unstored := m.shared.done && !replayed && (errors.Is(err, idempotency.ErrInProgress) || errors.Is(err, errDoneInBatch))
-	if lost || unstored {
-		if err = t.wait(); err == nil {
-			c.logNoResult(ctx, m)
-		}
+	ownError := m.request.Refusal == nil && (err != nil || call.Replays())
+	if err == nil {
+		err = t.wait()
+	}
+	var answer typed.Answer[Out]
+	if err == nil {
+		answer, err = c.function.Answer(ctx, call, typed.Given(in), func(ctx context.Context, in In) (Out, error) {
+			m.work.by = m // so that copies share even a panic
+			out, err := c.fn(ctx, in)
+			if err == nil {
+				t.yield()
+			}
+			return out, err
+		})
 	}
 
-	switch {
-	case err == nil:
-		*m.shared = verdict{by: m, done: true}
-	case !m.shared.done && !replayed && t.err == nil: // neither its hook nor its turn, which copies do not share
-		m.shared.by = m
-	}
-	return err
-}
-
-// oncePerBatch keeps fn from running for a key that the batch has seen done,
-// whatever the store says, and lets copies share even a panic.
-func oncePerBatch[In, Out any](fn func(context.Context, In) (Out, error)) func(context.Context, In) (Out, error) {
-	return func(ctx context.Context, in In) (none Out, _ error) {
-		m := messageFrom(ctx)
-		if m.shared.done {
-			return none, errDoneInBatch
+	failure := err
+	if ownError && !answer.Replayed && errors.Is(err, idempotency.ErrResultLost) {
+		if failure = t.wait(); failure == nil {
+			c.config.logNoResult(ctx, m)
 		}
-		m.shared.by = m
-		return fn(ctx, in)
 	}
+	if failure == nil {
+		*m.work = work{by: m, done: true}
+	} else if !m.work.done && !answer.Replayed && t.err == nil { // neither its hook nor its turn, which copies do not share
+		m.work.by = m
+	}
+	return failure
 }

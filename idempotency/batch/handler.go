@@ -9,8 +9,8 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/port"
 	"github.com/lambdaonce/lambdaonce/internal/source"
+	"github.com/lambdaonce/lambdaonce/internal/typed"
 )
 
 // Handler consumes batches from one kind of source. It is a lambda.Handler, is
@@ -87,11 +87,11 @@ func WrapWith[R Record, In, Out any](
 	if err != nil {
 		return nil, fmt.Errorf("batch: %w", err)
 	}
-	wrapped, err := idempotency.WrapWith(oncePerBatch(fn), config.Config, hooks)
+	function, err := typed.New(typed.Config(config.Config), hooks)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("batch: %w", err)
 	}
-	c := &consumer[R, In, Out]{Config: config, entry: port.Of(wrapped), decode: decode, hasReplayHook: hooks.OnReplay != nil}
+	c := &consumer[R, In, Out]{config: config, function: function, decode: decode, fn: fn, hasReplayHook: hooks.OnReplay != nil}
 	return &Handler{config: config, source: from, consume: c.consume}, nil
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/internal/source"
+	"github.com/lambdaonce/lambdaonce/internal/typed"
 )
 
 // message is one record's way through one invocation.
@@ -13,19 +14,19 @@ type message struct {
 	*source.Record
 	index int
 	// record is that, decoded as a [Record].
-	record any
-	keys.Identity
-	// shared is common to the messages with this key and fingerprint.
-	shared *verdict
+	record  any
+	request typed.Request
+	// work is common to the messages with this key and fingerprint.
+	work *work
 	// err is why the message is not acknowledged.
 	err error
 
 	place
 }
 
-// verdict is how the work behind a key has ended in this batch. Its messages are
+// work is how far the job behind a key has come in this batch. Its messages are
 // handled one after another, so it needs no lock.
-type verdict struct {
+type work struct {
 	// by is the message that decided it, or nil if none has yet.
 	by *message
 	// done says that the work is done. Otherwise by.err tells why not.
@@ -43,15 +44,16 @@ func messageFrom(ctx context.Context) *message {
 	return m
 }
 
-// shareVerdicts gives each message its verdict. One without a key shares nothing.
-func shareVerdicts(messages []message) {
-	verdicts := make([]verdict, len(messages))
-	first := make(map[keys.Identity]*verdict, len(messages))
+// shareWork gives each message its work. One without a key shares nothing.
+func shareWork(messages []message) {
+	works := make([]work, len(messages))
+	first := make(map[keys.Identity]*work, len(messages))
 	for i := range messages {
 		m := &messages[i]
-		if m.shared = first[m.Identity]; m.shared == nil || m.Key == "" {
-			m.shared = &verdicts[i]
-			first[m.Identity] = m.shared
+		id := keys.Identity{Key: m.request.Key, Fingerprint: m.request.Fingerprint}
+		if m.work = first[id]; m.work == nil || id.Key == "" {
+			m.work = &works[i]
+			first[id] = m.work
 		}
 	}
 }

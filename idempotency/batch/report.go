@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 )
 
 const (
@@ -83,7 +83,7 @@ func (c Config) observe(ctx context.Context, m *message, err error) {
 	if c.Observer == nil {
 		return
 	}
-	event := idempotency.Event{Name: c.Name, Key: m.Key, Outcome: idempotency.OutcomeReplayed, Err: err}
+	event := idempotency.Event{Name: c.Name, Key: m.request.Key, Outcome: idempotency.OutcomeReplayed, Err: err}
 	if err != nil {
 		event.Outcome = idempotency.OutcomeNotStarted
 	}
@@ -105,9 +105,9 @@ func (c Config) logNoResult(ctx context.Context, m *message) {
 }
 
 func (c Config) log(ctx context.Context, level slog.Level, text string, m *message, more ...slog.Attr) {
-	attrs := []slog.Attr{slog.String("name", c.Name), slog.String("id", m.ID), slog.String("key", m.Key)}
+	attrs := []slog.Attr{slog.String("name", c.Name), slog.String("id", m.ID), slog.String("key", m.request.Key)}
 	if m.Sequence != "" {
 		attrs = append(attrs, slog.String("sequence", m.Sequence))
 	}
-	cmp.Or(c.Logger, slog.Default()).LogAttrs(ctx, level, text, append(attrs, more...)...)
+	engine.Logger(c.Logger).LogAttrs(ctx, level, text, append(attrs, more...)...)
 }

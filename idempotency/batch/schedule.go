@@ -92,12 +92,12 @@ func link(messages []message) {
 			}
 			lastInGroup[m.Group] = m
 		}
-		if m.Key != "" {
-			if prev := lastWithKey[m.Key]; prev != nil {
+		if m.request.Key != "" {
+			if prev := lastWithKey[m.request.Key]; prev != nil {
 				prev.nextWithKey = m
 				m.blockers++
 			}
-			lastWithKey[m.Key] = m
+			lastWithKey[m.request.Key] = m
 		}
 	}
 }
