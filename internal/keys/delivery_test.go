@@ -114,3 +114,16 @@ func TestADurableFunctionsEventHasNoKeyAtAll(t *testing.T) {
 	_, err = deriver(t, keys.Rules{}).TokenWithValue("", "token", durable{CheckpointToken: "c"})
 	assert.NoError(t, err)
 }
+
+func TestAZeroInOneOfAWSTypesIsOfferedAPathThatWorks(t *testing.T) {
+	record := events.KafkaRecord{Topic: "t", Partition: 0, Offset: 7}
+	for _, path := range []string{"[topic, partition, offset]", "partition"} {
+		_, err := deriver(t, keys.Rules{KeyPath: path}).FromValue("", record)
+		assert.ErrorIs(t, err, fault.ErrNoKey)
+		assert.ErrorContains(t, err, "write partition || `0`,")
+	}
+
+	id, err := deriver(t, keys.Rules{KeyPath: "[topic, partition || `0`, offset]"}).FromValue("", record)
+	require.NoError(t, err)
+	assert.Equal(t, keyOf(t, "[topic, partition, offset]", `{"topic": "t", "partition": 0, "offset": 7}`), id.Key)
+}

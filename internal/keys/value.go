@@ -2,9 +2,12 @@ package keys
 
 import (
 	"cmp"
+	"errors"
+	"strings"
 
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/keys/query"
 )
 
 // FromValue derives an identity from a Go value. Zero struct fields are absent
@@ -36,7 +39,7 @@ func (d *Deriver) FromValue(tenant string, in any) (Identity, error) {
 	}
 	switch {
 	case err != nil && encoded.Omitted:
-		return Identity{}, d.keyError(err, " (a struct field with its zero value counts as absent: where zero is a real key, use a pointer)")
+		return Identity{}, d.keyError(err, d.zeroHint(err))
 	case err != nil:
 		return Identity{}, d.keyError(err, "")
 	case encoded.Omitted, len(tested) > 0:
@@ -44,6 +47,19 @@ func (d *Deriver) FromValue(tenant string, in any) (Identity, error) {
 	}
 	encoded.AllowRounded()
 	return d.withNode(key, encoded.Root())
+}
+
+// zeroHint offers a path first, as the type may not be the user's to change.
+func (d *Deriver) zeroHint(err error) string {
+	remedy := "use a pointer"
+	if missing, ok := errors.AsType[query.MissingError](err); ok {
+		parts := missing.Parts
+		if len(parts) == 0 {
+			parts = []string{d.keyPath.String()}
+		}
+		remedy = "write " + strings.Join(parts, " || `0` and ") + " || `0`, or " + remedy
+	}
+	return " (a struct field with its zero value counts as absent: where zero is a real key, " + remedy + ")"
 }
 
 // FromToken derives an identity from the caller's own key. Without a
