@@ -35,8 +35,8 @@ var commands = []command{
 	{"release", "End an attempt, so that the next call runs as an uncertain retry", "--table idempotency " + byEvent, true, releaseCommand},
 	{"complete", "Store an outcome, so that every later call replays it", "--table idempotency --result receipt.json " + byEvent, true, completeCommand},
 	{"forget", "Erase a record, so that the next call runs as the first", "--table idempotency " + byEvent, true, forgetCommand},
-	{"create-table", "Create an on-demand table and turn on its TTL", "--table idempotency", false, createTableCommand},
-	{"check-table", "Check a table's keys, TTL attribute and replicas", "--table idempotency", false, checkTableCommand},
+	{"create-table", "Create an on-demand table with its TTL and index", "--table idempotency", false, createTableCommand},
+	{"check-table", "Check a table's keys, TTL attribute, index and replicas", "--table idempotency", false, checkTableCommand},
 }
 
 // invocation is one run of a command.

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -78,7 +80,9 @@ func isHTTP(address string) bool {
 }
 
 type tableReport struct {
-	Table    string    `json:"table"`
+	Table string `json:"table"`
+	// Index is the status of the index of unfinished work, or empty if there is none.
+	Index    string    `json:"index,omitempty"`
 	Findings []finding `json:"findings"`
 }
 
@@ -99,27 +103,36 @@ func (r tableReport) print(p *printer) {
 			p.field("Warning", f.Message)
 		}
 	}
+	p.field("Index", cmp.Or(r.Index, "none, so a sweep scans the table: if you sweep, run create-table --add-index"))
 }
 
 func createTableCommand(inv *invocation) func() (report, error) {
 	t := newTable(inv)
-	return func() (report, error) { return t.check(true) }
+	addIndex := inv.group("An existing table").Bool("add-index", false, "give it the index of unfinished work, which a new table always has")
+	return func() (report, error) {
+		return t.check(func(ctx context.Context, client *dynamodb.Client) error {
+			if err := dynamostore.CreateTable(ctx, client, t.name, &t.layout); err != nil || !*addIndex {
+				return err
+			}
+			return dynamostore.AddIndex(ctx, client, t.name)
+		})
+	}
 }
 
 func checkTableCommand(inv *invocation) func() (report, error) {
 	t := newTable(inv)
-	return func() (report, error) { return t.check(false) }
+	return func() (report, error) { return t.check(nil) }
 }
 
-func (t *table) check(createFirst bool) (report, error) {
+func (t *table) check(prepare func(context.Context, *dynamodb.Client) error) (report, error) {
 	ctx, cancel := t.context()
 	defer cancel()
 	client, err := t.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if createFirst {
-		if err := dynamostore.CreateTable(ctx, client, t.name, &t.layout); err != nil {
+	if prepare != nil {
+		if err := prepare(ctx, client); err != nil {
 			return nil, exitFailed.fromLibrary(err)
 		}
 	}
@@ -127,7 +140,16 @@ func (t *table) check(createFirst bool) (report, error) {
 	if err != nil {
 		return nil, exitFailed.fromLibrary(err)
 	}
+	described, err := client.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &t.name})
+	if err != nil {
+		return nil, err
+	}
 	checked := tableReport{Table: t.name, Findings: []finding{}}
+	for _, index := range described.Table.GlobalSecondaryIndexes {
+		if *index.IndexName == dynamostore.IndexName {
+			checked.Index = strings.ToLower(string(index.IndexStatus))
+		}
+	}
 	for _, f := range findings {
 		checked.Findings = append(checked.Findings, finding{f.Check, f.Severe, flagNames.Replace(f.Message)})
 		if f.Severe {

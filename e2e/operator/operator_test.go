@@ -152,3 +152,14 @@ func TestATableIsCreatedAndChecked(t *testing.T) {
 	assert.Contains(t, findings, "its key is pk (S) and sk (S)")
 	assert.Contains(t, findings, `TTL is on "ttl"`)
 }
+
+func TestAnOlderTableGetsTheIndexOnlyWhenAsked(t *testing.T) {
+	t.Parallel()
+	server := rig.Use(rig.StartMoto(t.Context()))(t)
+	term := terminal{t, append(rig.Env(server.URL), "IDEMPOTENCY_TABLE="+rig.Must(rig.CreateTable(t.Context(), server.URL, "id"))(t))}
+
+	assert.Contains(t, term.run(0, "", "create-table"), "a sweep scans the table")
+	for range 2 {
+		assert.Regexp(t, "Index +active", term.run(0, "", "create-table", "--add-index"))
+	}
+}

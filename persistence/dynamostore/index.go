@@ -2,10 +2,11 @@ package dynamostore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"hash/crc32"
+	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
@@ -40,6 +41,63 @@ func keysOnly() *types.Projection {
 	return &types.Projection{ProjectionType: types.ProjectionTypeKeysOnly}
 }
 
+// AddIndex starts to build the [IndexName] on an existing table, unless that has
+// it already. The table stays in use, and listings scan it until the index is built.
+func AddIndex(ctx context.Context, client *dynamodb.Client, table string) error {
+	s := New(client, table, nil)
+	if s.invalid != nil {
+		return s.invalid
+	}
+	got, err := client.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &table})
+	if err != nil {
+		return s.explain("DescribeTable", err)
+	}
+	if findIndex(got.Table) != nil {
+		return nil
+	}
+	create := &types.CreateGlobalSecondaryIndexAction{IndexName: new(IndexName), KeySchema: indexKeys(), Projection: keysOnly()}
+	if capacity := got.Table.ProvisionedThroughput; capacity != nil && aws.ToInt64(capacity.WriteCapacityUnits) > 0 {
+		// An index with less would throttle its table.
+		create.ProvisionedThroughput = &types.ProvisionedThroughput{ReadCapacityUnits: capacity.ReadCapacityUnits, WriteCapacityUnits: capacity.WriteCapacityUnits}
+	}
+	_, err = client.UpdateTable(ctx, &dynamodb.UpdateTableInput{
+		TableName: &table, AttributeDefinitions: indexAttrs(), GlobalSecondaryIndexUpdates: []types.GlobalSecondaryIndexUpdate{{Create: create}},
+	})
+	if err != nil {
+		return s.explain("UpdateTable", err)
+	}
+	return nil
+}
+
+func findIndex(table *types.TableDescription) *types.GlobalSecondaryIndexDescription {
+	for _, index := range table.GlobalSecondaryIndexes {
+		if aws.ToString(index.IndexName) == IndexName {
+			return &index
+		}
+	}
+	return nil
+}
+
+func indexFindings(table *types.TableDescription) []Finding {
+	index := findIndex(table)
+	if index == nil {
+		return nil
+	}
+	want := shardAttr + " (S) and " + startedAttr + " (N)"
+	switch have := describeKeys(table, index.KeySchema); {
+	case have != want:
+		// A key of the right name and the wrong type makes DynamoDB refuse the item.
+		severe := strings.Contains(have, shardAttr+" (") && !strings.Contains(have, shardAttr+" (S)") ||
+			strings.Contains(have, startedAttr+" (") && !strings.Contains(have, startedAttr+" (N)")
+		return []Finding{{Check: "index", Severe: severe, Message: fmt.Sprintf(
+			"the key of its index %s is %s where %s is expected: delete the index and add it again", IndexName, have, want)}}
+	case index.Projection != nil && index.Projection.ProjectionType != types.ProjectionTypeKeysOnly:
+		return []Finding{{Check: "index", Message: "its index " + IndexName +
+			" holds more than keys, so steps and renewals are billed twice: delete it and add it again with KEYS_ONLY"}}
+	}
+	return nil
+}
+
 func shardName(name string, shard int32) string { return fmt.Sprintf("%s#%x", name, shard) }
 
 // enterIndex gives the item the index's keys, which stay the same until it leaves.
@@ -61,10 +119,16 @@ func (s *Store) shardReader(client dynamodb.QueryAPIClient, query persistence.Qu
 		}
 		page := sectionPage{persistence.Page{Examined: len(got.Items)}, got.LastEvaluatedKey}
 		for _, entry := range got.Items {
-			record, err := s.Get(ctx, s.layout.recordKey(entry))
-			if err != nil && !errors.Is(err, persistence.ErrRejected) {
-				return sectionPage{}, err
+			// The store's own Get sends once, where a listing needs the client's retries.
+			key := s.layout.recordKey(entry)
+			found, err := s.client.GetItem(ctx, &dynamodb.GetItemInput{TableName: &s.table, Key: s.layout.key(key), ConsistentRead: new(true)})
+			if err != nil {
+				return sectionPage{}, s.explain("GetItem", err)
 			}
+			if len(found.Item) == 0 {
+				continue
+			}
+			record, err := s.decode(key, found.Item)
 			page.add(query, record, err)
 		}
 		return page, nil

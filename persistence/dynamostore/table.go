@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -105,7 +104,7 @@ func (s *Store) ttlAttr(ctx context.Context, client *dynamodb.Client) (string, e
 
 // Finding is something wrong with a table.
 type Finding struct {
-	// Check is "keys", "ttl" or "replicas".
+	// Check is "keys", "index", "ttl" or "replicas".
 	Check string
 	// Severe says that calls fail or may run twice. The other findings cost
 	// money or rule out a feature.
@@ -114,7 +113,8 @@ type Finding struct {
 	Message string
 }
 
-// CheckTable compares a table with the options. A sound table has no findings.
+// CheckTable compares a table with the options. A sound table has no findings,
+// with or without the [IndexName].
 func CheckTable(ctx context.Context, client *dynamodb.Client, table string, options *Options) ([]Finding, error) {
 	s := New(client, table, options)
 	if s.invalid != nil {
@@ -125,7 +125,7 @@ func CheckTable(ctx context.Context, client *dynamodb.Client, table string, opti
 		return nil, s.explain("DescribeTable", err)
 	}
 
-	var findings []Finding
+	findings := indexFindings(got.Table)
 	if problem := s.layout.keyProblem(got.Table); problem != "" {
 		findings = append(findings, Finding{Check: "keys", Severe: true, Message: problem})
 	}
@@ -142,25 +142,26 @@ func CheckTable(ctx context.Context, client *dynamodb.Client, table string, opti
 	return append(findings, replicaFindings(got.Table)...), nil
 }
 
-func (l *layout) keyProblem(table *types.TableDescription) string {
-	var have, want []string
-	for _, key := range table.KeySchema {
+func describeKeys(table *types.TableDescription, schema []types.KeySchemaElement) string {
+	var keys []string
+	for _, key := range schema {
 		name, kind := aws.ToString(key.AttributeName), types.ScalarAttributeTypeS
 		for _, defined := range table.AttributeDefinitions {
 			if aws.ToString(defined.AttributeName) == name {
 				kind = defined.AttributeType
 			}
 		}
-		have = append(have, fmt.Sprintf("%s (%s)", name, kind))
+		keys = append(keys, fmt.Sprintf("%s (%s)", name, kind))
 	}
-	for _, name := range l.keyAttrs() {
-		want = append(want, name+" (S)")
-	}
-	if slices.Equal(have, want) {
+	return strings.Join(keys, " and ")
+}
+
+func (l *layout) keyProblem(table *types.TableDescription) string {
+	have, want := describeKeys(table, table.KeySchema), strings.Join(l.keyAttrs(), " (S) and ")+" (S)"
+	if have == want {
 		return ""
 	}
-	return fmt.Sprintf("its key is %s where %s is expected: name its string keys in the options, or use another table",
-		strings.Join(have, " and "), strings.Join(want, " and "))
+	return fmt.Sprintf("its key is %s where %s is expected: name its string keys in the options, or use another table", have, want)
 }
 
 func (l *layout) ttlProblem(attr string) string {

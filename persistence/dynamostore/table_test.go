@@ -2,6 +2,7 @@ package dynamostore_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -69,12 +70,33 @@ func TestAStronglyConsistentGlobalTableIsNotAskedForATTL(t *testing.T) {
 	assert.Contains(t, findings[0].Message, "neither transactions nor TTL")
 }
 
+func TestAddIndexGivesItTheTablesCapacityAndIsSafeToRepeat(t *testing.T) {
+	for units, provisioned := range map[int]bool{0: false, 25: true} {
+		capacity := fmt.Sprintf(`,"ProvisionedThroughput":{"ReadCapacityUnits":%d,"WriteCapacityUnits":%[1]d}`, units)
+		server := &script{replies: []dynamotest.Reply{described("ACTIVE", "S", capacity), ok("{}"), withIndex("N", "KEYS_ONLY")}}
+		for range 2 {
+			require.NoError(t, dynamostore.AddIndex(t.Context(), server.client(), "payments"))
+		}
+		require.Len(t, server.bodies, 3)
+		assert.Contains(t, server.bodies[1], `"IndexName":"unfinished"`)
+		assert.Equal(t, provisioned, strings.Contains(server.bodies[1], "WriteCapacityUnits"))
+	}
+}
+
+func withIndex(sinceType, projection string) dynamotest.Reply {
+	return ok(fmt.Sprintf(`{"Table":{"KeySchema":[{"AttributeName":"id"}],"AttributeDefinitions":[{"AttributeName":"unfinished_since","AttributeType":%q}],
+		"GlobalSecondaryIndexes":[{"IndexName":"unfinished","Projection":{"ProjectionType":%q},
+		"KeySchema":[{"AttributeName":"unfinished_shard"},{"AttributeName":"unfinished_since"}]}]}}`, sinceType, projection))
+}
+
 func TestCheckTableFindsEachProblem(t *testing.T) {
 	const replica = `,"Replicas":[{"RegionName":"eu-west-1"}]`
 	sound, expiring := described("ACTIVE", "S", ""), ttl("ENABLING", "expiration")
 	for want, replies := range map[string][]dynamotest.Reply{
 		"[]":                              {sound, expiring},
 		"[{keys true its key is id (N)":   {described("ACTIVE", "N", ""), expiring},
+		"[{index true the key of":         {withIndex("S", "KEYS_ONLY"), expiring},
+		"[{index false its index":         {withIndex("N", "ALL"), expiring},
 		"[{ttl false TTL is off":          {sound, ttl("DISABLING", "expiration")},
 		`[{ttl false TTL is on "ttl"`:     {sound, ttl("ENABLED", "ttl")},
 		"[{ttl false the TTL setting":     {sound, failure("AccessDeniedException")},
