@@ -1,6 +1,7 @@
 package httpkey_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,11 +10,13 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
 	. "github.com/lambdaonce/lambdaonce/internal/testing/httpsuite"
+	"github.com/lambdaonce/lambdaonce/internal/testing/workload"
 )
 
 // bodies returns a request of about this size for each way of comparing.
@@ -72,5 +75,38 @@ func typedSender[E httpkey.Event, R any](
 	return func() {
 		_, err := h(b.Context(), event)
 		require.NoError(b, err)
+	}
+}
+
+// A first call stores the response. With no middleware the rest of the time shows.
+func BenchmarkLambdaResponse(b *testing.B) {
+	for _, size := range []int{1 << 10, 1 << 20} {
+		body := workload.JSON(workload.NewOrder(size, 1))
+		order := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = w.Write(body)
+		})
+		for _, kind := range []string{"unprotected", "first", "replay"} {
+			b.Run(fmt.Sprint(size, "/", kind), func(b *testing.B) {
+				h := httpkey.Lambda(Protect(b, httpkey.Config{TTL: time.Second}, order))
+				switch kind {
+				case "unprotected":
+					h = httpkey.Lambda(order)
+				case "replay":
+					h = httpkey.Lambda(Protect(b, httpkey.Config{}, order))
+				}
+				payload := httpAPI.event(b, Request{Key: "key-00000000"})
+				number := payload[bytes.Index(payload, []byte("key-0"))+len("key-"):][:0]
+				b.ReportAllocs()
+				for i := 0; b.Loop(); i++ {
+					if kind == "first" {
+						_ = fmt.Appendf(number, "%08d", i)
+					}
+					got, err := h.Invoke(b.Context(), payload)
+					require.NoError(b, err)
+					require.Greater(b, len(got), len(body))
+				}
+			})
+		}
 	}
 }

@@ -23,15 +23,17 @@ var bodyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 // bufferedBody is a request's body in memory.
 type bufferedBody struct {
 	// mu guards the rest from a reader that outlives the handler, as a proxy's may.
-	mu     sync.Mutex
-	buffer *[]byte // nil once it is back in bodyBuffers
-	unread bytes.Reader
+	mu       sync.Mutex
+	data     []byte
+	buffer   *[]byte // where data goes back to bodyBuffers; nil for an event's own bytes
+	released bool
+	unread   bytes.Reader
 }
 
 func (b *bufferedBody) Read(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.buffer == nil {
+	if b.released {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	return b.unread.Read(p)
@@ -43,15 +45,17 @@ func (*bufferedBody) Close() error { return nil }
 func (b *bufferedBody) release() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.buffer != nil && cap(*b.buffer) <= maxPooled {
+	if b.buffer != nil && cap(b.data) <= maxPooled {
+		*b.buffer = b.data
 		bodyBuffers.Put(b.buffer)
 	}
-	b.buffer = nil
+	b.data, b.released = nil, true
+	b.unread.Reset(nil)
 }
 
 // rewind makes the whole body the request's.
 func (b *bufferedBody) rewind(r *http.Request) {
-	b.unread.Reset(*b.buffer)
+	b.unread.Reset(b.data)
 	r.Body = b
 }
 
@@ -60,15 +64,21 @@ func (b *bufferedBody) fill(r *http.Request, limit int64) (_ []byte, err error) 
 	if r.ContentLength > limit {
 		return nil, bodyTooLarge(limit)
 	}
+	event, received := r.Body.(*eventBody)
+	if received {
+		if b.data = event.unread(); len(b.data) > 0 && int64(len(b.data)) == r.ContentLength {
+			return b.data, nil
+		}
+	}
 	b.buffer = bodyBuffers.Get().(*[]byte)
 	data := (*b.buffer)[:0]
-	if _, received := r.Body.(eventBody); received {
+	if received {
 		data = slices.Grow(data, int(max(r.ContentLength, 0))+1)
 	}
 	if r.Body != nil {
 		data, err = readAtMost(data, r.Body, r.ContentLength, limit)
 	}
-	*b.buffer = data
+	b.data = data
 	size, closed := int64(len(data)), errors.Is(err, http.ErrBodyReadAfterClose)
 	switch past, tooLarge := errors.AsType[*http.MaxBytesError](err); {
 	case tooLarge:

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/aws/aws-lambda-go/events"
 
@@ -63,19 +64,32 @@ func (f front[E, R]) httpRequest(ctx context.Context, event *E) *http.Request {
 	if in.sourceIP != "" {
 		r.RemoteAddr = net.JoinHostPort(in.sourceIP, "0")
 	}
-	var body io.Reader = strings.NewReader(in.body)
-	size := len(in.body)
+	body := &eventBody{Reader: strings.NewReader(in.body), text: in.body}
+	r.ContentLength = int64(len(in.body))
 	if in.base64 {
-		body, size = base64.NewDecoder(base64.StdEncoding, body), base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(in.body, "=")))
+		body.Reader = base64.NewDecoder(base64.StdEncoding, body.Reader)
+		r.ContentLength = int64(base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(in.body, "="))))
 	}
-	r.Body, r.ContentLength = eventBody{body}, int64(size)
+	r.Body = body
 	return r
 }
 
 // eventBody is in memory already, so its length is a fact and not a client's claim.
-type eventBody struct{ io.Reader }
+type eventBody struct {
+	io.Reader
+	text string
+}
 
-func (eventBody) Close() error { return nil }
+func (*eventBody) Close() error { return nil }
+
+// unread returns the event's own bytes, which must not be changed, or nil if they are
+// not what the reader has left.
+func (b *eventBody) unread() []byte {
+	if plain, ok := b.Reader.(*strings.Reader); !ok || plain.Len() != len(b.text) {
+		return nil
+	}
+	return unsafe.Slice(unsafe.StringData(b.text), len(b.text))
+}
 
 func encodeBody(response *httpresponse.Response) (body string, encoded bool) {
 	if response.Base64 || !utf8.Valid(response.Body) {

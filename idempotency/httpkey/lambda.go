@@ -13,7 +13,6 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
-	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/source"
 )
 
@@ -108,5 +107,5 @@ func (f front[E, R]) serve(ctx context.Context, event *E, h http.Handler) ([]byt
 	if r.Method == http.MethodHead {
 		response.Body = nil
 	}
-	return jsonio.Encode(f.write(event, response))
+	return f.encode(event, response)
 }

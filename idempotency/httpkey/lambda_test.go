@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math/rand/v2"
 	"net/http"
 	"strings"
 	"testing"
@@ -60,6 +61,26 @@ func TestABodyInBase64HasItsOwnLength(t *testing.T) {
 	})))
 	for _, body := range []string{"\xff", "\xff1", "\xff12", "\xff123"} {
 		assert.Equal(t, body, send(Request{Body: body}).Body)
+	}
+}
+
+func TestAnyBodyArrivesAsItWasWritten(t *testing.T) {
+	var answer Response
+	h := httpkey.Lambda(App(func(context.Context, string) Response { return answer }))
+	pieces := []string{"a", "é", "\u2028", `"`, `\`, `"body":"`, "\n", "\r", "\t", "\x00", "\x1f", "\x7f", strings.Repeat("\x01", 200)}
+	random := rand.New(rand.NewPCG(1, 2))
+	for i := range 200 {
+		answer = Response{Status: http.StatusOK, Header: http.Header{"body": {"kept"}, "Set-Cookie": {`"body":"`}}}
+		for range i {
+			answer.Body += pieces[random.IntN(len(pieces))]
+		}
+		if i%7 == 6 {
+			answer.Body += "\xff"
+		}
+		got := gateways[i%len(gateways)].client(t, h)(Request{})
+
+		require.Equal(t, answer.Body, got.Body)
+		require.Equal(t, []string{"kept"}, append(got.Header["body"], got.Header["Body"]...)) //nolint:staticcheck // It is spelled so.
 	}
 }
 

@@ -94,7 +94,9 @@ func (w *heldWriter) send(response *httpresponse.Response) {
 	default:
 		response.Apply(w.client.Header())
 		w.client.WriteHeader(response.Status)
-		if len(response.Body) > 0 {
+		if lambda, ok := w.client.(*recorder); ok {
+			lambda.adopt(response.Body)
+		} else if len(response.Body) > 0 {
 			_, _ = w.client.Write(response.Body) // A client that has gone gets it on its retry.
 		}
 	}

@@ -50,8 +50,8 @@ func (rec *recorder) WriteString(text string) (int, error) { return record(rec, 
 func record[T string | []byte](rec *recorder, data T) (int, error) {
 	rec.WriteHeader(http.StatusOK)
 	body := &rec.response.Body
-	switch status := rec.response.Status; {
-	case len(data) > 0 && (status == http.StatusNoContent || status == http.StatusNotModified):
+	switch {
+	case len(data) > 0 && !allowsBody(rec.response.Status):
 		return 0, http.ErrBodyNotAllowed
 	case rec.oversized || len(data) > rec.limit-len(*body):
 		*body, rec.oversized = nil, true
@@ -59,6 +59,19 @@ func record[T string | []byte](rec *recorder, data T) (int, error) {
 	}
 	*body = append(*body, data...)
 	return len(data), nil
+}
+
+// adopt is Write for bytes that will not change, so that they need no copy.
+func (rec *recorder) adopt(data []byte) {
+	if len(rec.response.Body) == 0 && allowsBody(rec.response.Status) {
+		rec.response.Body = slices.Clip(data)
+	} else {
+		_, _ = rec.Write(data) // Its error would be that the status allows no body.
+	}
+}
+
+func allowsBody(status int) bool {
+	return status != http.StatusNoContent && status != http.StatusNotModified
 }
 
 // Flush fixes the status and the headers, as it would on a connection.
