@@ -2,16 +2,12 @@ package simulation
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
-
-	"github.com/aws/aws-lambda-go/events"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/batch"
@@ -65,7 +61,7 @@ type caller struct {
 
 func newCaller(w *world, id int) *caller {
 	d := newDice(w.seed, id)
-	c := &caller{link: link{w, oneOf(d, 0, w.skew/2, w.skew)}, id: id, dice: d}
+	c := &caller{link: link{w, oneOf(d, 0, (w.skew / 2).Truncate(time.Millisecond), w.skew)}, id: id, dice: d}
 	c.boot()
 	return c
 }
@@ -183,49 +179,4 @@ func (c *call) got(result string, err error) {
 	} else if err == nil {
 		c.answer = result
 	}
-}
-
-// delivery is a batch that was answered.
-type delivery struct {
-	by       *invocation
-	answered time.Time
-	messages []message
-}
-
-type message struct {
-	order order
-	// group is empty on a standard queue.
-	group        string
-	acknowledged bool
-}
-
-func (c *caller) deliver(v *invocation) {
-	queue := oneOf(c.dice, "orders", "orders.fifo")
-	var event events.SQSEvent
-	messages := make([]message, 1+c.dice.IntN(5))
-	for i := range messages {
-		m := &messages[i]
-		if m.order = v.orders[c.dice.IntN(len(c.keys))]; queue != "orders" {
-			m.group = oneOf(c.dice, "left", "right")
-		}
-		event.Records = append(event.Records, events.SQSMessage{
-			MessageId: strconv.Itoa(i), EventSourceARN: queue, Body: string(must(json.Marshal(m.order))),
-			Attributes: map[string]string{"MessageGroupId": m.group},
-		})
-	}
-	c.locked(func() { c.note("batches", "%v gets %v, its clock %v ahead", v, slices.Clone(messages), c.ahead) })
-
-	var response events.SQSEventResponse
-	v.within(c.dice, func(ctx context.Context) {
-		must(0, json.Unmarshal(must(c.consumer.Invoke(ctx, must(json.Marshal(event)))), &response))
-	})
-	for i := range messages {
-		messages[i].acknowledged = !slices.Contains(response.BatchItemFailures, events.SQSBatchItemFailure{ItemIdentifier: strconv.Itoa(i)})
-	}
-	c.locked(func() {
-		if !v.dead {
-			c.batches = append(c.batches, &delivery{v, time.Now(), messages})
-			c.note("batches answered", "%v answers %v", v, messages)
-		}
-	})
 }

@@ -15,22 +15,25 @@ import (
 func (w *world) check() error {
 	// Later checks rely on the first: every run has a record of its own.
 	for _, rule := range []struct {
-		guarantee int
-		check     func(*history) error
+		name  string
+		check func(*history) error
 	}{
-		{4, (*history).runsOnlyUnderALease},
-		{2, (*history).onlyTheHolderWrites},
-		{1, (*history).recordsLast},
-		{1, (*history).answersAreStoredOutcomes},
-		{1, (*history).answersAreLinearizable},
-		{3, (*history).repeatsAreTold},
-		{3, (*history).writesCommitOnce},
-		{3, (*history).callersKnowWhatWasCommitted},
-		{4, (*history).errorsAreTrue},
+		{"guarantee 4", (*history).runsOnlyUnderALease},
+		{"guarantee 2", (*history).onlyTheHolderWrites},
+		{"guarantee 1", (*history).recordsLast},
+		{"guarantee 1", (*history).answersAreStoredOutcomes},
+		{"guarantee 1", (*history).answersAreLinearizable},
+		{"guarantee 3", (*history).repeatsAreTold},
+		{"guarantee 3", (*history).writesCommitOnce},
+		{"guarantee 3", (*history).callersKnowWhatWasCommitted},
+		{"guarantee 4", (*history).errorsAreTrue},
+		{"the store's contract", (*history).storeTellsTheTruth},
+		{"the retry policy", (*history).failuresAreWaitedOut},
+		{"the retry policy", (*history).claimsInDoubtAreGivenBack},
 	} {
 		for key, h := range w.keys {
 			if err := rule.check(h); err != nil {
-				return fmt.Errorf("guarantee %d is broken for key%d: %w", rule.guarantee, key, err)
+				return fmt.Errorf("%s is broken for key%d: %w", rule.name, key, err)
 			}
 		}
 	}
@@ -111,7 +114,7 @@ func (h *history) answersAreStoredOutcomes() error {
 			return fmt.Errorf("%v got %q, which is no run's outcome", c, c.answer)
 		case r.order != c.order:
 			return fmt.Errorf("%v got the outcome of %v, which had another fingerprint", c, r)
-		case c.began.After(r.ended.Add(h.ttl + time.Second + h.skew)):
+		case c.began.After(r.ended.Add(h.ttl + 2*time.Second + h.skew)): // The library and the link each round up.
 			return fmt.Errorf("%v got the expired outcome of %v", c, r)
 		case c.outcome != idempotency.OutcomeUnstored && h.completion(r) == nil:
 			return fmt.Errorf("%v got the outcome of %v, which is not stored, and no fault was reported", c, r)
@@ -260,34 +263,4 @@ func (h *history) explains(c *call) bool {
 	default:
 		return false
 	}
-}
-
-func (w *world) batchIsSound(d *delivery) error {
-	stopped := map[string]bool{} // FIFO groups in which a message has failed
-	mayRun := map[int]bool{}     // by key
-	for i, m := range d.messages {
-		h := w.keys[m.order.Key]
-		done := slices.ContainsFunc(h.runs, func(r *run) bool {
-			return r.order == m.order && r.ending == succeeded && !r.ended.After(d.answered) &&
-				(h.style == plain || h.completion(r) != nil)
-		})
-		switch {
-		case m.acknowledged && !done:
-			return fmt.Errorf("message %d was acknowledged, but its work is not done", i)
-		case m.acknowledged && stopped[m.group]:
-			return fmt.Errorf("message %d was acknowledged after a failure in its group", i)
-		case !stopped[m.group]:
-			mayRun[m.order.Key] = true
-			stopped[m.group] = m.group != "" && !m.acknowledged
-		}
-	}
-	for key, h := range w.keys {
-		switch r := first(h.runs, func(r *run) bool { return r.by == d.by }); {
-		case r != d.by.runs[key]:
-			return fmt.Errorf("key%d ran twice", key)
-		case r != nil && !mayRun[key]:
-			return fmt.Errorf("key%d ran after a failure in its group", key)
-		}
-	}
-	return nil
 }

@@ -7,7 +7,7 @@
 //	go -C e2e test ./simulation -v -run Schedules -seed 42            # one, with its trace
 //	go -C e2e test ./simulation -v -run Mutations -mutations          # each broken rule is caught
 //
-// Packages idempotency, batch and phases run unchanged. The store, the network,
-// the clocks and the wrapped function are simulated. A pause holds a process at
-// its store requests and inside its function; its timers fire on time.
+// The library runs unchanged, down to dynamostore. DynamoDB with its client, the
+// network, the clocks and the wrapped function are simulated. A pause holds a
+// process at its store requests and inside its function; its timers fire on time.
 package simulation

@@ -19,6 +19,7 @@ var never = time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
 type history struct {
 	plan
 	style  style
+	sends  []*send
 	writes []*write
 	runs   []*run
 	calls  []*call

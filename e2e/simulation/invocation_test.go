@@ -33,6 +33,8 @@ type invocation struct {
 	outage                []fault
 	// troubled says that a request met a fault or ran out of time.
 	troubled bool
+	// rejected says that the store denied one.
+	rejected bool
 
 	runs    map[int]*run   // by key
 	decoded map[int]string // by key: the last result read from a record
@@ -123,8 +125,8 @@ func (v *invocation) suffer(d dice) {
 		v.pauseEnds = time.Now().Add(max(length, time.Until(v.pauseEnds)))
 		v.note(topic, "%v pauses for %v", v, length)
 	default:
-		length += d.upTo(4 * v.storeTimeout) // often longer than the library retries
-		v.outage = oneOf(d, []fault{dropped}, []fault{lostReply}, []fault{late}, []fault{dropped, lostReply, late})
+		length += d.upTo(7 * v.storeTimeout) // often longer than the library retries
+		v.outage = oneOf(d, []fault{dropped}, []fault{lostReply}, []fault{late}, []fault{throttled}, []fault{dropped, lostReply, late, throttled})
 		v.outageEnds = time.Now().Add(length)
 		v.note("processes cut off", "%v is cut off for %v", v, length)
 	}

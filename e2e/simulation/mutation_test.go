@@ -1,34 +1,11 @@
 package simulation
 
-import (
-	"encoding/json"
-	"flag"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
-	"strings"
-	"testing"
-
-	"github.com/stretchr/testify/require"
-)
-
-var buildMutants = flag.Bool("mutations", false, "build a copy of the library without each rule, and play it")
-
-// mutation removes a rule of the protocol, by replacing text that occurs once in
-// a file of the library.
-type mutation struct{ rule, file, old, new string }
-
-const condition = `stored.Revision == c.Seen.Revision &&
-		stored.Status == c.Seen.Status &&
-		stored.LeaseEnd.Equal(c.Seen.LeaseEnd) &&
-		stored.Expires.Equal(c.Seen.Expires)`
-
 var mutations = []mutation{
-	{"conditions test the revision, not the owner", "persistence/store.go",
-		condition, "stored.Owner == c.Seen.Owner && stored.Status == c.Seen.Status"},
-	{"conditions test the revision, not only the times", "persistence/store.go",
-		"stored.Revision == c.Seen.Revision", "stored.Owner == c.Seen.Owner"},
+	{"conditions test the revision, not the owner", "persistence/dynamostore/condition.go",
+		"put.ConditionExpression = new(strings.Join(tests, \" AND \"))",
+		`names["#owner"], values[":owner"] = ownerAttr, text(seen.Owner); put.ConditionExpression = new("#owner = :owner AND #status = :status")`},
+	{"conditions test the revision, not only the times", "persistence/dynamostore/condition.go",
+		`"#revision = :revision", text(seen.Revision)`, `"#revision = :revision", text(seen.Owner); names["#revision"] = ownerAttr`},
 
 	{"a lease counts from before its claim", "internal/engine/claim.go",
 		"newHeld(c, record, prior, term)", "newHeld(c, record, prior, c.timing.termFrom(time.Now()))"},
@@ -77,32 +54,34 @@ var mutations = []mutation{
 		"case h.landed(done, fenceErr):\n\t\treturn nil", "case h.landed(done, fenceErr): return err"},
 	{"a Final error drops attached writes", "internal/engine/pending.go",
 		"return p.lasting", "return p.writes"},
-}
 
-// A mutation exists only in a temporary copy of one file, which
-// the compiler reads in place of the original.
-func TestMutations(t *testing.T) {
-	violation := regexp.MustCompile(`seed \d+: .*guarantee .*is broken.*`)
-	for _, m := range mutations {
-		t.Run(m.rule, func(t *testing.T) {
-			original := must(filepath.Abs(filepath.Join("../..", m.file)))
-			source := string(must(os.ReadFile(original)))
-			require.Equal(t, 1, strings.Count(source, m.old), "the patch no longer applies to %s", m.file)
-			if !*buildMutants {
-				return
-			}
-			t.Parallel()
+	{"reads are consistent", "persistence/dynamostore/store.go",
+		"ConsistentRead: new(true)", "ConsistentRead: new(false)"},
+	{"a refusal with no item is followed by a read", "persistence/dynamostore/store.go",
+		"stored, err = s.Get(ctx, key)", ""},
+	{"the record's reason decides a cancellation", "persistence/dynamostore/transact.go",
+		"case i == 0 || !passes(this):", "case i > 0 && !passes(this):"},
+	{"a transaction whose record is refused is a refusal", "persistence/dynamostore/transact.go",
+		`case i == 0 && code == "ConditionalCheckFailed":`, "case false:"},
+	{"a conflict on an attached write passes", "persistence/dynamostore/transact.go",
+		"if passes(code) {", "if isThrottle(code) {"},
+	{"a conflict on the record passes", "persistence/dynamostore/errors.go",
+		`case isConflict(code), isCancelled && code == "":`, `case isConflict(code): return failed, persistence.ErrRejected; case false:`},
+	{"throttling passes", "persistence/dynamostore/errors.go",
+		`on-demand billing", persistence.ErrUnavailable`, `on-demand billing", persistence.ErrRejected`},
+	{"a transaction in progress may commit", "persistence/dynamostore/errors.go",
+		`code == "TransactionConflict" ||`, `code == "TransactionConflict" || code == "TransactionInProgressException" ||`},
+	{"a write that is answered 500 may be applied", "persistence/dynamostore/errors.go",
+		`try again later", nil`, `try again later", persistence.ErrUnavailable`},
+	{"a write whose connection breaks may be applied", "persistence/dynamostore/errors.go",
+		`cause.Op == "dial"`, "cause != nil"},
 
-			dir := t.TempDir()
-			mutant, overlay := filepath.Join(dir, "mutant.go"), filepath.Join(dir, "overlay.json")
-			require.NoError(t, os.WriteFile(mutant, []byte(strings.Replace(source, m.old, m.new, 1)), 0o600))
-			require.NoError(t, os.WriteFile(overlay, must(json.Marshal(map[string]map[string]string{"Replace": {original: mutant}})), 0o600))
-
-			output, _ := exec.CommandContext(t.Context(),
-				"go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-run", "^TestSchedules$", ".", "-schedules=20000").CombinedOutput()
-			found := violation.Find(output)
-			require.NotNil(t, found, "the simulation found no violation:\n%s", output)
-			t.Logf("%.140s", found)
-		})
-	}
+	{"a failed request is repeated", "internal/engine/retry/retry.go",
+		"!r.wait(ctx, pause) || ", "true || "},
+	{"a result has the longest budget", "internal/engine/retry/retry.go",
+		"p.timeout * 11 / 3", "p.timeout * 2"},
+	{"a throttled repeat does not settle an earlier send", "internal/engine/retry/retry.go",
+		"r.inDoubt && NotApplied(last)", "false"},
+	{"a second send that fails is no answer", "internal/engine/retry/silence.go",
+		"second.answered = IsAnswer(second.err);", "second.answered, second.err = true, nil;"},
 }

@@ -3,9 +3,13 @@ package simulation
 import (
 	"context"
 	"errors"
+	"net"
+	"net/http"
 	"time"
 
-	"github.com/lambdaonce/lambdaonce/persistence"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
 // fault is what the network does to a request.
@@ -15,6 +19,7 @@ const (
 	none      fault = ""
 	dropped   fault = "dropped"
 	rejected  fault = "rejected"
+	throttled fault = "throttled"
 	delayed   fault = "delayed"
 	slowReply fault = "answered late"
 	lostReply fault = "applied but not answered"
@@ -23,17 +28,24 @@ const (
 	echoed    fault = "answered, and applied again later"
 )
 
-var faults = []fault{dropped, rejected, delayed, slowReply, lostReply, late, repeated, echoed}
+var faults = []fault{dropped, rejected, throttled, delayed, slowReply, lostReply, late, repeated, echoed}
 
-var errReset = errors.New("connection reset")
+// These are as the SDK gives them.
+var (
+	errReset  = &smithyhttp.RequestSendError{Err: &net.OpError{Op: "read", Err: errors.New("connection reset")}}
+	errServer = &smithyhttp.ResponseError{
+		Response: &smithyhttp.Response{Response: &http.Response{StatusCode: http.StatusInternalServerError}},
+		Err:      &types.InternalServerError{},
+	}
+)
 
 type reply struct {
-	record *persistence.Record
-	err    error
+	item item
+	err  error
 }
 
-// send carries a request to the store, which calls apply under the world's lock
-// for each copy that arrives.
+// send carries a request to the store, which calls apply for each
+// copy that arrives.
 func (v *invocation) send(ctx context.Context, to address, apply func(dice) reply) reply {
 	d := v.dice(to.key, to.part)
 	if !v.step(d) {
@@ -50,18 +62,16 @@ func (v *invocation) send(ctx context.Context, to address, apply func(dice) repl
 		own := newDice(d.Uint64())
 		v.inFlight.Go(func() {
 			time.Sleep(there)
-			var answer reply
-			v.locked(func() { answer = apply(own) })
-			if back > 0 {
+			if answer := apply(own); back > 0 {
 				time.Sleep(back)
 				replies <- answer
 			}
 		})
 	}
 	fail := func(err error) { time.AfterFunc(hop(), func() { replies <- reply{err: err} }) }
-	resetOrHang := func() {
+	failOrHang := func() {
 		if d.chance(0.5) {
-			fail(errReset)
+			fail(oneOf[error](d, errReset, errServer))
 		}
 	}
 
@@ -69,19 +79,21 @@ func (v *invocation) send(ctx context.Context, to address, apply func(dice) repl
 	case none:
 		deliver(hop(), hop())
 	case dropped:
-		resetOrHang()
+		failOrHang()
 	case rejected:
-		fail(persistence.ErrRejected)
+		fail(&smithy.GenericAPIError{Code: "AccessDeniedException"})
+	case throttled:
+		fail(&types.ProvisionedThroughputExceededException{})
 	case delayed:
 		deliver(v.span(d), hop())
 	case slowReply:
 		deliver(hop(), v.span(d))
 	case lostReply:
 		deliver(hop(), 0)
-		resetOrHang()
+		failOrHang()
 	case late:
 		deliver(v.span(d), 0)
-		resetOrHang()
+		failOrHang()
 	case repeated:
 		original := hop()
 		deliver(original, 0)
@@ -115,7 +127,7 @@ func (v *invocation) faultFor(d dice, to address) (f fault) {
 		default:
 			return
 		}
-		v.troubled = true
+		v.troubled, v.rejected = true, v.rejected || f == rejected
 		v.note("requests "+string(f), "%v: a request for %v will be %s", v, to, f)
 	})
 	return f

@@ -47,6 +47,9 @@ type plan struct {
 	lease, ttl, wait, storeTimeout time.Duration
 	holdAbandoned, cached          bool
 
+	// bareRefusals leaves the item out of a refusal, as emulators do.
+	bareRefusals bool
+
 	// skew is the most by which two clocks differ.
 	skew time.Duration
 	// faultRate is the share of requests that meet a fault, and mishapRate that of
@@ -69,6 +72,7 @@ func newPlan(seed uint64) plan {
 		storeTimeout:  oneOf(d, time.Second, 3*time.Second),
 		holdAbandoned: d.chance(0.25),
 		cached:        d.chance(0.25),
+		bareRefusals:  d.chance(0.15),
 		skew:          oneOf(d, 0, margin-time.Millisecond), // a stored lease is in whole milliseconds
 		faultRate:     oneOf(d, 0, 0.05, 0.2, 0.4),
 		mishapRate:    oneOf(d, 0, 0.02, 0.08),

@@ -94,7 +94,10 @@ func expectedTopics() []string {
 		"calls result_lost", "calls store_failed", "calls unstored",
 		"processes crashed", "processes cut off", "processes killed at their timeout", "processes paused past the lease",
 		"store: claims after expiry", "store: parts written", "store: renewals", "store: takeovers",
-		"store: transactions", "store: transactions cancelled",
+		"store: transactions", "store: writes met a transaction",
+		"store: tokens of committed transactions", "store: tokens of transactions in progress",
+		"store: attached writes met ConditionalCheckFailed", "store: attached writes met ThrottlingError",
+		"store: attached writes met TransactionConflict",
 	}
 	for _, f := range faults {
 		topics = append(topics, "requests "+string(f))

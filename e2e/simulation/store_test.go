@@ -8,11 +8,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-// link is one caller's way to the store. Virtual time has a single clock, so the
-// link stands in for the caller's own: it shifts every time that passes through.
+const tableName = "idempotency"
+
+// link is one caller's way to the real dynamostore. Virtual time has a single
+// clock, so the link stands in for the caller's own: it shifts every time that
+// passes through.
 type link struct {
 	*world
 	ahead time.Duration
@@ -58,10 +63,8 @@ func addressOf(stored string) address {
 }
 
 func (l link) Get(ctx context.Context, key string) (*persistence.Record, error) {
-	got := invocationOf(ctx).send(ctx, addressOf(key), func(dice) reply {
-		return reply{record: shifted(l.stored(key), -l.ahead)}
-	})
-	return got.record, got.err
+	record, err := l.store.Get(ctx, key)
+	return shifted(record, -l.ahead), err
 }
 
 func (l link) Put(ctx context.Context, record persistence.Record, when persistence.Condition) error {
@@ -70,53 +73,53 @@ func (l link) Put(ctx context.Context, record persistence.Record, when persisten
 
 func (link) CheckWrites(string, []persistence.Write) error { return nil }
 
-func (l link) Commit(ctx context.Context, record persistence.Record, when persistence.Condition, writes []persistence.Write) error {
-	by, to := invocationOf(ctx), addressOf(record.Key)
-	record = *shifted(&record, l.ahead)
-	when = persistence.Condition{Seen: shifted(when.Seen, l.ahead), Now: when.Now.Add(l.ahead)}
-
-	return by.send(ctx, to, func(d dice) reply {
-		if stored := l.stored(record.Key); !when.Holds(stored) {
-			l.note("store: writes refused", "store: refuses a write of %v to %v", by, to)
-			return reply{err: &persistence.RefusedError{Stored: shifted(stored, -l.ahead)}}
-		}
-		if len(writes) > 0 && !by.calm && d.chance(0.1) {
-			l.note("store: transactions cancelled", "store: an attached write of %v to %v fails its condition", by, to)
-			return reply{err: &persistence.WriteError{Target: "Put on ledger", Reason: "ConditionalCheckFailed", Err: errors.New("cancelled")}}
-		}
-		l.table[record.Key] = record
-		if to.part > 0 {
-			l.note("store: parts written", "store: %v writes %v", by, to)
-		} else {
-			l.logWrite(to.key, &write{Record: record, by: by}, when.Seen == nil, writes)
-		}
-		return reply{}
-	}).err
-}
-
-// stored deletes an expired record late, as DynamoDB does: later than any request
-// can arrive that was sent while it stood.
-func (w *world) stored(key string) *persistence.Record {
-	record, ok := w.table[key]
-	if !ok || record.Expired(time.Now().Add(-w.longestSpan()-time.Second)) {
-		return nil
+// outbound keeps an expiry in whole seconds, as the caller's own clock would have.
+func (l link) outbound(record *persistence.Record) *persistence.Record {
+	if record = shifted(record, l.ahead); record != nil && !record.Expires.IsZero() {
+		record.Expires = record.Expires.Add(time.Second - 1).Truncate(time.Second)
 	}
-	return &record
+	return record
 }
 
-func (w *world) logWrite(key int, next *write, fresh bool, writes []persistence.Write) {
+type sendKey struct{}
+
+func sendOf(ctx context.Context) *send { return ctx.Value(sendKey{}).(*send) }
+
+func (l link) Commit(ctx context.Context, record persistence.Record, when persistence.Condition, writes []persistence.Write) error {
+	s := &send{
+		by: invocationOf(ctx), to: addressOf(record.Key), record: *l.outbound(&record),
+		when: persistence.Condition{Seen: l.outbound(when.Seen), Now: when.Now.Add(l.ahead)},
+	}
+	var actions []persistence.Write
+	l.locked(func() {
+		h := l.keys[s.to.key]
+		s.name, h.sends = fmt.Sprint(s.to.key, " ", len(h.sends)), append(h.sends, s)
+		for i, attached := range writes {
+			// All keys write to the same accounts, so their transactions conflict.
+			actions = append(actions, types.TransactWriteItem{Put: &types.Put{TableName: new("ledger"), Item: item{
+				"id":    &types.AttributeValueMemberS{Value: fmt.Sprint("account ", i)},
+				"entry": &types.AttributeValueMemberN{Value: strconv.Itoa(len(l.entries))},
+			}}})
+			l.entries = append(l.entries, attached.(entry))
+		}
+	})
+	s.err = l.store.Commit(context.WithValue(ctx, sendKey{}, s), s.record, s.when, actions)
+	if refused, ok := errors.AsType[*persistence.RefusedError](s.err); ok {
+		return &persistence.RefusedError{Stored: shifted(refused.Stored, -l.ahead)}
+	}
+	return s.err
+}
+
+func (w *world) logWrite(key int, next *write, fresh bool) {
 	h, topic := w.keys[key], "store: first claims"
 	next.at, next.replaced = time.Now(), never
-	for _, attached := range writes {
-		next.entries = append(next.entries, attached.(entry))
-	}
 	if last := h.current(); last != nil {
 		last.replaced, next.life = next.at, last.life
 		switch {
 		case fresh:
 			next.life++
 			topic = "store: claims after expiry"
-		case len(writes) > 0:
+		case len(next.entries) > 0:
 			topic = "store: transactions"
 		case next.Owner != last.Owner:
 			topic = "store: takeovers"
@@ -128,7 +131,7 @@ func (w *world) logWrite(key int, next *write, fresh bool, writes []persistence.
 	}
 	h.writes = append(h.writes, next)
 	w.note(topic, "store: %v writes key%d: %s, attempt %d, released %t, lease %v, expiry %v, encoding %q, %d attached",
-		next.by, key, next.Status, next.Attempt, next.Released, w.offset(next.LeaseEnd), w.offset(next.Expires), next.Encoding, len(writes))
+		next.by, key, next.Status, next.Attempt, next.Released, w.offset(next.LeaseEnd), w.offset(next.Expires), next.Encoding, len(next.entries))
 }
 
 // offset is a time as the trace shows it.

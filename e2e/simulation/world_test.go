@@ -4,17 +4,20 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lambdaonce/lambdaonce/persistence"
+	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 )
 
 // world is one schedule being played.
 type world struct {
 	plan
 	start    time.Time
+	store    *dynamostore.Store
 	inFlight sync.WaitGroup // requests, which may outlive their senders
 
-	mu      sync.Mutex // guards the rest, and all that is reached from it
-	table   map[string]persistence.Record
+	mu sync.Mutex // guards the rest, and all that is reached from it
+	database
+	// entries are those that were sent, by the number that their items carry.
+	entries []entry
 	keys    []*history
 	batches []*delivery
 	// charges is the remote side's memory, by downstream key: whether it accepted.
@@ -27,8 +30,10 @@ type world struct {
 func play(p plan) *world {
 	w := &world{
 		plan: p, start: time.Now(),
-		table: map[string]persistence.Record{}, charges: map[string]bool{}, counts: map[string]int{},
+		database: database{rows: map[string]row{}, busy: map[string]bool{}, tokens: map[string]*transaction{}},
+		charges:  map[string]bool{}, counts: map[string]int{},
 	}
+	w.store = dynamostore.New(client{w}, tableName, nil)
 	for _, style := range p.styles {
 		w.keys = append(w.keys, &history{plan: p, style: style})
 	}

@@ -1,0 +1,99 @@
+package simulation
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+var buildMutants = flag.Bool("mutations", false, "play the library without each rule")
+
+// mutation removes a rule, by replacing text that occurs once in a file of the
+// library, inside a function.
+type mutation struct{ rule, file, old, new string }
+
+// mutantVariable names the rule that the mutant goes without.
+const mutantVariable = "SIMULATION_MUTANT"
+
+// One build holds every mutation. They exist only in temporary copies of the
+// files, which the compiler reads in place of the originals.
+func TestMutations(t *testing.T) {
+	sources := map[string]string{}
+	for _, m := range mutations {
+		m.addTo(t, sources)
+	}
+	if !*buildMutants {
+		return
+	}
+
+	dir, replace := t.TempDir(), map[string]string{}
+	for path, source := range sources {
+		replace[path] = filepath.Join(dir, fmt.Sprint(len(replace), ".go"))
+		require.NoError(t, os.WriteFile(replace[path], []byte(source), 0o600))
+	}
+	overlay, binary := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "mutant")
+	require.NoError(t, os.WriteFile(overlay, must(json.Marshal(map[string]map[string]string{"Replace": replace})), 0o600))
+	output, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-overlay", overlay, "-vet=off", "-o", binary).CombinedOutput()
+	require.NoError(t, err, "%s", output)
+
+	play := func(t *testing.T, rule, schedules string) ([]byte, error) {
+		cmd := exec.CommandContext(t.Context(), binary, "-test.run=^TestSchedules$", "-schedules="+schedules)
+		cmd.Env = append(cmd.Environ(), mutantVariable+"="+rule)
+		return cmd.CombinedOutput()
+	}
+	output, err = play(t, "", "500")
+	require.NoError(t, err, "it fails with every rule in place:\n%s", output)
+
+	violation := regexp.MustCompile(`seed \d+: .* is broken.*`)
+	for _, m := range mutations {
+		t.Run(m.rule, func(t *testing.T) {
+			output, _ := play(t, m.rule, "10000")
+			found := violation.Find(output)
+			require.NotNil(t, found, "the simulation found no violation:\n%s", output)
+			t.Logf("%.160s", found)
+		})
+	}
+}
+
+// addTo makes the function that holds the text begin with a changed copy of itself,
+// which runs if the environment names the rule. The sources are by path.
+func (m mutation) addTo(t *testing.T, sources map[string]string) {
+	path := must(filepath.Abs(filepath.Join("../..", m.file)))
+	original := string(must(os.ReadFile(path)))
+	require.Equal(t, 1, strings.Count(original, m.old), "the patch for %q no longer applies to %s", m.rule, m.file)
+	file := must(parser.ParseFile(token.NewFileSet(), path, original, parser.SkipObjectResolution))
+	text := func(from, to token.Pos) string { return original[from-file.FileStart : to-file.FileStart] }
+
+	for _, declaration := range file.Decls {
+		f, ok := declaration.(*ast.FuncDecl)
+		if !ok || !strings.Contains(text(f.Body.Pos(), f.End()), m.old) {
+			continue
+		}
+		changed := fmt.Sprintf("func() %s()", strings.Replace(text(f.Type.Params.End(), f.End()), m.old, m.new, 1))
+		if f.Type.Results == nil {
+			changed += "; return"
+		} else {
+			changed = "return " + changed
+		}
+		if sources[path] == "" {
+			sources[path] = original
+		}
+		opening := "\n" + text(f.Pos(), f.Body.Lbrace+1)
+		sources[path] = strings.Replace(sources[path], opening, fmt.Sprintf("%s if mutant == %q { %s };", opening, m.rule, changed), 1)
+		sources[filepath.Join(filepath.Dir(path), "mutant.go")] = fmt.Sprintf(
+			"package %s; import \"os\"; var mutant = os.Getenv(%q)", file.Name, mutantVariable)
+		return
+	}
+	t.Fatalf("the patch for %q is outside any function of %s", m.rule, m.file)
+}
