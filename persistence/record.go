@@ -53,6 +53,10 @@ type Record struct {
 	// Data is the outcome or, while in progress, what an attempt saved for the
 	// next one. Nil and empty are the same.
 	Data []byte
+
+	// Locked is not stored. A [Beginner] sets it on reading a record whose attempt
+	// has outlasted its lease in an open transaction, and so still runs.
+	Locked bool
 }
 
 // LatestVersion is the highest format version that this release reads.
@@ -69,12 +73,12 @@ func (r *Record) Version() int {
 
 // Expired reports whether the record counts as absent at the given time.
 func (r *Record) Expired(now time.Time) bool {
-	return !r.Expires.IsZero() && !now.Before(r.Expires)
+	return !r.Locked && !r.Expires.IsZero() && !now.Before(r.Expires)
 }
 
 // Running reports whether an attempt holds a live lease at the given time.
 func (r *Record) Running(now time.Time) bool {
-	return r.Status == InProgress && !r.Released && now.Before(r.LeaseEnd)
+	return r.Status == InProgress && !r.Released && (r.Locked || now.Before(r.LeaseEnd))
 }
 
 // Abandoned reports whether the last attempt's lease ended, by the given time,

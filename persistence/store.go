@@ -3,8 +3,8 @@
 //
 //	err := store.Put(ctx, next, persistence.Condition{Seen: seen, Now: time.Now()})
 //
-// The subpackages dynamostore, redisstore and memstore implement [Store], and
-// storetest checks any implementation. A store may have further abilities, such
+// The subpackages dynamostore, pgstore, redisstore and memstore implement [Store],
+// and storetest checks any implementation. A store may have further abilities, such
 // as [Transactor] and [Lister], which [As] finds even behind a [Wrapper].
 package persistence
 

@@ -1,0 +1,89 @@
+-- Every statement of the store, for both drivers. {columns} are those of a
+-- record, and {values} the parameters $1 to $14 that carry one. A row that is read
+-- ends with whether the statement added it.
+
+-- name: get
+SELECT {columns}, false FROM {table} WHERE key = $1;
+
+-- name: claim
+-- Returns the row that it added, or else the one in its way, which it neither
+-- locks nor writes. It returns nothing if that row is newer than its snapshot.
+WITH added AS (
+    INSERT INTO {table} ({columns}) VALUES ({values})
+    ON CONFLICT (key) DO NOTHING
+    RETURNING key, status, expires, lease_end, started, fingerprint, attempt, released, owner, revision, nonce, encoding,
+        ''::bytea, version
+)
+SELECT *, true FROM added
+UNION ALL
+SELECT {columns}, false FROM {table} WHERE key = $1 AND NOT EXISTS (SELECT FROM added);
+
+-- name: replace
+UPDATE {table} SET ({columns}) = ({values})
+WHERE key = $1 AND revision = $15 AND status = $16
+    AND lease_end IS NOT DISTINCT FROM $17 AND expires IS NOT DISTINCT FROM $18
+RETURNING true;
+
+-- name: lock
+-- Locks the row, and says whether it has the given revision. An upsert locks a row
+-- even if its WHERE leaves that alone. SELECT FOR UPDATE would also count as a read
+-- of an index page, for which SERIALIZABLE fails the transactions of other keys.
+WITH other AS (
+    INSERT INTO {table} AS stored ({columns}) VALUES ($1, '', NULL, NULL, NULL, '', 0, false, '', '', '', '', '', 0)
+    ON CONFLICT (key) DO UPDATE SET attempt = stored.attempt WHERE stored.revision <> $2
+    RETURNING true
+)
+SELECT NOT EXISTS (SELECT FROM other), pg_current_xact_id()::text;
+
+-- name: finish
+-- Writes a row in the transaction that lock has named. In any other its status is
+-- NULL, and that error stops the COMMIT that is sent along with it.
+INSERT INTO {table} ({columns})
+VALUES ($1, CASE WHEN pg_current_xact_id()::text = $15 THEN $2 END, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
+ON CONFLICT (key) DO UPDATE SET ({columns}) = ({values});
+
+-- name: locked
+-- A row's xmax names the transaction that locked it last. Unlike trying the lock,
+-- this needs no right to write.
+SELECT true FROM {table} AS stored JOIN pg_locks ON pg_locks.transactionid = stored.xmax
+WHERE stored.key = $1 AND pg_locks.mode = 'ExclusiveLock';
+
+-- name: list
+SELECT {columns}, false FROM {table}
+WHERE status = 'INPROGRESS' AND key > $1 AND ($2::text = '' OR key < $2) AND (started IS NOT NULL OR NOT $3)
+    AND (expires IS NULL OR expires > $4)
+ORDER BY key LIMIT $5;
+
+-- name: deleteExpired
+WITH deleted AS (
+    DELETE FROM {table} WHERE key = ANY (ARRAY (
+        SELECT key FROM {table} WHERE expires <= $1 AND version <= {latest} ORDER BY expires LIMIT $2 FOR UPDATE SKIP LOCKED
+    ))
+    RETURNING true
+)
+SELECT count(*) FROM deleted;
+
+-- name: inspect
+-- Names what is wrong with the table $1. $2 lists the columns that it needs.
+SELECT problem FROM pg_class AS t, LATERAL (VALUES
+    ('columns', NOT string_to_array($2, ', ') <@ ARRAY (SELECT attname::text FROM pg_attribute WHERE attrelid = t.oid)),
+    ('key', NOT EXISTS (
+        SELECT FROM pg_index WHERE indrelid = t.oid AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL
+            AND indnkeyatts = 1 AND pg_get_indexdef(indexrelid, 1, true) = 'key')),
+    ('collation', EXISTS (
+        SELECT FROM pg_attribute WHERE attrelid = t.oid AND attname = 'key' AND attcollation <> '"C"'::regcollation)),
+    ('indexes', NOT EXISTS (
+        SELECT FROM pg_index WHERE indrelid = t.oid AND indisvalid AND pg_get_indexdef(indexrelid, 1, true) = 'expires'
+    ) OR NOT EXISTS (
+        SELECT FROM pg_index WHERE indrelid = t.oid AND indisvalid AND pg_get_expr(indpred, indrelid) LIKE '%INPROGRESS%')),
+    ('unlogged', t.relpersistence <> 'p'),
+    ('durability', current_setting('synchronous_commit') = 'off' OR current_setting('fsync') = 'off'),
+    ('read-only', current_setting('transaction_read_only') = 'on'),
+    ('privileges', NOT (has_table_privilege(t.oid, 'SELECT') AND has_table_privilege(t.oid, 'INSERT')
+        AND has_table_privilege(t.oid, 'UPDATE'))),
+    ('delete', NOT has_table_privilege(t.oid, 'DELETE'))
+) AS checks (problem, found)
+WHERE t.oid = $1::text::regclass AND found;
+
+-- name: overdue
+SELECT true FROM {table} WHERE expires < $1 ORDER BY expires LIMIT 1;
