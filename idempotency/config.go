@@ -53,6 +53,12 @@ type Config struct {
 	// it. Default: the next call runs again, with Attempt.Uncertain set.
 	HoldAbandoned bool
 
+	// Resumable saves the input with the claim, so that package sweep can finish a
+	// call that nobody retries. Every attempt, the first too, then gets the saved
+	// input as its JSON decodes. It is kept until the key has a result or a Final
+	// error. Default: no input is stored.
+	Resumable bool
+
 	// CacheBytes is the memory for replaying outcomes without asking the store.
 	// Default: no cache.
 	CacheBytes int
@@ -62,7 +68,8 @@ type Config struct {
 	StoreTimeout time.Duration
 
 	// Codec changes the bytes that are stored of your data, to encrypt them: the
-	// result, and the fields of a Final error. Default: they are stored in clear.
+	// result, the fields of a Final error, the saved input, steps and phases.
+	// Default: they are stored in clear.
 	Codec Codec[[]byte]
 
 	// Format is PowertoolsPython or PowertoolsTypeScript to use that language's

@@ -14,6 +14,7 @@ import (
 type Func[In, Out any] struct {
 	function *typed.Function[In, Out]
 	fn       func(context.Context, In) (Out, error)
+	config   Config
 }
 
 // Must is for start-up code: it panics on the error of any of the library's
@@ -57,7 +58,7 @@ func WrapWith[In, Out any](
 	if err != nil {
 		return nil, fmt.Errorf("idempotency: %w", err)
 	}
-	return &Func[In, Out]{function: function, fn: fn}, nil
+	return &Func[In, Out]{function: function, fn: fn, config: config}, nil
 }
 
 // Invoke runs the function on a JSON event, or replays its outcome, and returns
@@ -87,3 +88,13 @@ func (f *Func[In, Out]) CallWithKey(ctx context.Context, key string, in In) (Out
 	answer, err := f.function.Do(ctx, f.function.IdentifyToken(ctx, key, in), typed.Given(in), f.fn)
 	return answer.Out, err
 }
+
+// Resume makes one more attempt for a key, as stored, from the input that
+// Config.Resumable saved. It runs nothing if the key has an outcome, and returns
+// ErrNoKey if it has no saved input. Package sweep calls it.
+func (f *Func[In, Out]) Resume(ctx context.Context, key string) (Outcome, error) {
+	return f.function.Resume(ctx, key, f.fn)
+}
+
+// Config returns the Config that the function was wrapped with.
+func (f *Func[In, Out]) Config() Config { return f.config }

@@ -49,7 +49,7 @@ var mutations = []mutation{
 	{"with attached writes, a key is not completed without its result", "internal/engine/run.go",
 		"len(writes) > 0 {", "len(writes) > 0 && done.unstorable == nil {"},
 	{"a transaction in doubt is fenced", "internal/engine/complete.go",
-		"fenceErr := h.insist(ctx, newID(), nil, journal.withLastState(fence))", "var fenceErr error; _ = fence"},
+		"fenceErr := h.insist(ctx, newID(), nil, journal.withDeferred(ctx, fence))", "var fenceErr error; _ = fence"},
 	{"a fence that finds the transaction committed is a success", "internal/engine/complete.go",
 		"case h.landed(done, fenceErr):\n\t\treturn nil", "case h.landed(done, fenceErr): return err"},
 	{"a Final error drops attached writes", "internal/engine/pending.go",

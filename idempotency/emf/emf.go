@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/idempotency/sweep"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 )
 
@@ -23,6 +24,29 @@ type Observer = func(context.Context, idempotency.Event)
 // New returns an observer that writes one line for each call. It is safe for
 // concurrent use, and may serve any number of wrapped functions.
 func New(config Config) (Observer, error) {
+	w, err := newWriter(config)
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context, event idempotency.Event) {
+		var room [maxMeasures]measure
+		w.write(ctx, event.Name, appendMeasures(room[:0], event), string(event.Outcome), event.Key)
+	}, nil
+}
+
+// Sweeps returns a value for sweep.Config.Observer, which writes one line for
+// each function of a sweep.
+func Sweeps(config Config) (func(context.Context, string, sweep.Report), error) {
+	w, err := newWriter(config)
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context, name string, report sweep.Report) {
+		w.write(ctx, name, sweepMeasures(report), "swept", "")
+	}, nil
+}
+
+func newWriter(config Config) (*writer, error) {
 	config, err := config.resolve()
 	if err != nil {
 		return nil, fmt.Errorf("emf: %w", err)
@@ -35,16 +59,12 @@ func New(config Config) (Observer, error) {
 		w.dimensions = appendMember(w.dimensions, name, config.Dimensions[name])
 	}
 	w.directive = append(w.directive, `]],"Metrics":[`...)
-	return w.observe, nil
+	return w, nil
 }
 
 // MustNew is New for start-up code: it panics on a bad Config.
 func MustNew(config Config) Observer {
-	observer, err := New(config)
-	if err != nil {
-		panic(err)
-	}
-	return observer
+	return idempotency.Must(New(config))
 }
 
 type writer struct {
@@ -57,17 +77,14 @@ type writer struct {
 	line []byte
 }
 
-func (w *writer) observe(ctx context.Context, event idempotency.Event) {
+func (w *writer) write(ctx context.Context, name string, measures []measure, outcome, key string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.line = w.appendLine(ctx, w.line[:0], event)
+	w.line = w.appendLine(ctx, w.line[:0], name, measures, outcome, key)
 	_, _ = w.out.Write(w.line) // A lost metric must not fail the call.
 }
 
-func (w *writer) appendLine(ctx context.Context, line []byte, event idempotency.Event) []byte {
-	var room [maxMeasures]measure
-	measures := appendMeasures(room[:0], event)
-
+func (w *writer) appendLine(ctx context.Context, line []byte, name string, measures []measure, outcome, key string) []byte {
 	now := time.Now()
 	line = strconv.AppendInt(append(line, `{"_aws":{"Timestamp":`...), now.UnixMilli(), 10)
 	line = append(line, w.directive...)
@@ -77,7 +94,7 @@ func (w *writer) appendLine(ctx context.Context, line []byte, event idempotency.
 		}
 		line = appendAll(line, `{"Name":"`, m.name, `","Unit":"`, m.unit, `"}`)
 	}
-	line = appendMember(append(line, `]}]}`...), nameMember, dimensionValue(event.Name))
+	line = appendMember(append(line, `]}]}`...), nameMember, dimensionValue(name))
 	line = append(line, w.dimensions...)
 	for _, m := range measures {
 		line = strconv.AppendFloat(appendAll(line, `,"`, m.name, `":`), m.value, 'f', -1, 64)
@@ -87,9 +104,9 @@ func (w *writer) appendLine(ctx context.Context, line []byte, event idempotency.
 		line = appendMember(line, levelMember, w.level)
 		line = append(now.UTC().AppendFormat(appendAll(line, `,"`, timeMember, `":"`), time.RFC3339Nano), '"')
 	}
-	line = appendMember(line, outcomeMember, string(event.Outcome))
-	if event.Key != "" {
-		line = appendMember(line, keyMember, event.Key)
+	line = appendMember(line, outcomeMember, outcome)
+	if key != "" {
+		line = appendMember(line, keyMember, key)
 	}
 	if invocation, ok := lambdacontext.FromContext(ctx); ok && invocation.AwsRequestID != "" {
 		line = appendMember(line, requestMember, invocation.AwsRequestID)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/idempotency/sweep"
 )
 
 // The members of a line that are not metrics. Only the name is a dimension:
@@ -19,14 +20,17 @@ const (
 )
 
 const (
-	calls         = "Calls"
-	runs          = "Runs"
-	takeovers     = "Takeovers"
-	cacheHits     = "CacheHits"
-	storeRequests = "StoreRequests"
-	storeLatency  = "StoreLatency"
+	calls          = "Calls"
+	runs           = "Runs"
+	takeovers      = "Takeovers"
+	cacheHits      = "CacheHits"
+	storeRequests  = "StoreRequests"
+	storeLatency   = "StoreLatency"
+	stepsRun       = "StepsRun"
+	stepsReplayed  = "StepsReplayed"
+	stepsUnvisited = "StepsUnvisited"
 
-	maxMeasures = 7 // those above, and one for the outcome
+	maxMeasures = 10 // those above, and one for the outcome
 )
 
 type counter struct {
@@ -75,6 +79,13 @@ func appendMeasures(measures []measure, event idempotency.Event) []measure {
 	if event.Cached {
 		measures = append(measures, count(cacheHits, 1))
 	}
+	for _, steps := range [...]measure{
+		count(stepsRun, event.StepsRun), count(stepsReplayed, event.StepsReplayed), count(stepsUnvisited, event.StepsUnvisited),
+	} {
+		if steps.value > 0 {
+			measures = append(measures, steps)
+		}
+	}
 	if event.StoreRequests > 0 {
 		mean := event.StoreTime / time.Duration(event.StoreRequests)
 		measures = append(measures, count(storeRequests, event.StoreRequests),
@@ -83,13 +94,23 @@ func appendMeasures(measures []measure, event idempotency.Event) []measure {
 	return measures
 }
 
+// sweepMeasures keeps its zeros, so that an alarm can tell a healthy sweep from none.
+func sweepMeasures(report sweep.Report) []measure {
+	return []measure{
+		count("SweptKeys", report.Finished), count("SweepFailures", report.Failed), count("StuckKeys", report.Stuck),
+		{"OldestUnfinished", "Seconds", report.Oldest.Truncate(time.Second).Seconds()},
+	}
+}
+
 // isMember reports whether lines may have a member of this name.
 func isMember(name string) bool {
 	switch name {
-	case "_aws", nameMember, outcomeMember, keyMember, requestMember, calls, runs, takeovers, cacheHits, storeRequests, storeLatency:
+	case "_aws", nameMember, outcomeMember, keyMember, requestMember, calls, runs, takeovers, cacheHits, storeRequests, storeLatency,
+		stepsRun, stepsReplayed, stepsUnvisited:
 		return true
 	case levelMember, timeMember:
 		return levelToPass() != ""
 	}
-	return slices.ContainsFunc(counters, func(c counter) bool { return c.name == name })
+	return slices.ContainsFunc(counters, func(c counter) bool { return c.name == name }) ||
+		slices.ContainsFunc(sweepMeasures(sweep.Report{}), func(m measure) bool { return m.name == name })
 }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/idempotency/sweep"
 )
 
 // maxDeliveries is how often an event is delivered before the trial gives up.
@@ -18,10 +21,15 @@ type Trial struct {
 
 	// Check returns an error unless each effect happened once. Required.
 	Check func() error
+
+	// Sweep lists functions with Config.Resumable. If it is set, sweeps alone must
+	// finish whatever a delivery leaves unfinished, before the event comes again.
+	Sweep []sweep.Function
 }
 
 // CrashAtEveryStep runs one trial without a crash, and then one for a crash
-// before and after each step. Each gets a new store, and delivers the event until
+// before and after each step: each store request, among them the checkpoint of
+// each idempotency.Step, and each [Store.Effect]. Each gets a new store, and delivers the event until
 // it is accepted and then once more, as a duplicate. The error has a line for
 // each crash after which the event was never accepted or Check failed.
 func CrashAtEveryStep(ctx context.Context, setUp func(*Store) Trial) error {
@@ -70,8 +78,37 @@ func (t Trial) deliverUntilAccepted(ctx context.Context, store *Store) (err erro
 		if err = store.Deliver(ctx, t.Deliver); err == nil {
 			return nil
 		}
+		if err := t.sweepUntilFinished(ctx, store); err != nil {
+			return err
+		}
 	}
 	return fmt.Errorf("not accepted in %d deliveries: %w", maxDeliveries, err)
+}
+
+func (t Trial) sweepUntilFinished(ctx context.Context, store *Store) error {
+	if len(t.Sweep) == 0 {
+		return nil
+	}
+	const rest = time.Millisecond
+	sweeper, err := sweep.New(sweep.Config{After: rest, MaxAttempts: maxDeliveries, Concurrency: 1}, t.Sweep...)
+	if err != nil {
+		return err
+	}
+	var report sweep.Report
+	for round := range maxDeliveries {
+		time.Sleep(rest << min(round, 6))
+		err = store.Deliver(ctx, func(ctx context.Context) (err error) {
+			report, err = sweeper.Run(ctx)
+			return err
+		})
+		if err == nil && report.Failed+report.Stuck+report.Waiting == 0 {
+			return nil
+		}
+	}
+	for _, problem := range report.Problems {
+		err = errors.Join(err, problem.Err)
+	}
+	return fmt.Errorf("not finished in %d sweeps: %w", maxDeliveries, err)
 }
 
 // label names a step, if this trial reached it: concurrent handlers vary.

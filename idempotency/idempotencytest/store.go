@@ -1,10 +1,13 @@
 package idempotencytest
 
 import (
+	"bytes"
 	"context"
+	"iter"
 	"sync"
 	"time"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
 	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
 )
@@ -77,6 +80,11 @@ func (s *Store) Commit(ctx context.Context, record persistence.Record, when pers
 // CheckWrites implements [persistence.Transactor], and accepts all.
 func (*Store) CheckWrites(string, []persistence.Write) error { return nil }
 
+// List implements [persistence.Lister]. It is no step.
+func (s *Store) List(ctx context.Context, query persistence.Query) iter.Seq2[persistence.Page, error] {
+	return s.records.List(ctx, query)
+}
+
 // WithFormat implements [persistence.Formatter], so that a handler that sets
 // Config.Format can be tested as it is.
 func (s *Store) WithFormat(persistence.Format) (persistence.Store, error) { return s, nil }
@@ -108,13 +116,17 @@ func nameWrite(record persistence.Record, seen *persistence.Record) string {
 	switch {
 	case record.Status == persistence.Completed:
 		return "store the outcome"
+	case journal.Parent(&record) != "":
+		return "store a page of progress"
+	case record.Expired(time.Now()):
+		return "erase a page of progress"
 	case seen == nil:
 		return "claim the key"
 	case seen.Owner != record.Owner:
 		return "take over the key"
 	case !record.Running(time.Now()):
 		return "release the key"
-	case record.LeaseEnd.Equal(seen.LeaseEnd):
+	case !bytes.Equal(record.Data, seen.Data):
 		return "save progress"
 	default:
 		return "renew the lease"

@@ -65,6 +65,9 @@ type Event struct {
 	Takeover bool
 	// Cached says that a replay came from the local cache.
 	Cached bool
+	// StepsRun and StepsReplayed count this attempt's steps. StepsUnvisited counts
+	// the saved ones that it finished without coming to, as after a renaming.
+	StepsRun, StepsReplayed, StepsUnvisited int
 	// Err is the error that the caller got.
 	Err error
 	// Fault is what went wrong without the caller being told.

@@ -3,11 +3,12 @@ package phases
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine"
 )
 
-const oneToAKey = "a record holds the state of one remote call, so give each its own idempotency.Wrap and key"
+const oneToAKey = "a key serves one, so make further remote calls with idempotency.Step"
 
 var (
 	errUnprotected = errors.New("phases: the context is not that of a protected call, so there is nowhere to save the request; " +
@@ -17,17 +18,16 @@ var (
 
 var errAttach = errors.New("phases: a step cannot use idempotency.Attach; Prepare and Finish add writes to their Tx")
 
-// enter takes the attempt's journal for one run, and returns the context for
-// the steps, through which they cannot attach writes.
-func enter(ctx context.Context) (context.Context, *engine.Attempt, error) {
+// enter returns the running attempt, and the context for the phases, through which
+// they can neither attach writes nor run steps.
+func enter(ctx context.Context, name string) (context.Context, *engine.Attempt, error) {
 	attempt := engine.AttemptFrom(ctx)
 	if attempt == nil || attempt.Journal == nil {
 		return nil, nil, errUnprotected
+	} else if attempt.Step != "" {
+		return nil, nil, fmt.Errorf("phases: %q cannot run inside %q; call it after that one returns", name, attempt.Step)
 	}
-	if !attempt.Journal.Reserve() {
-		return nil, nil, errSecondRun
-	}
-	sealed := *attempt
-	sealed.Pending = engine.NoWrites(errAttach)
-	return engine.WithAttempt(ctx, &sealed), attempt, nil
+	inner := attempt.Inside(name)
+	inner.Pending = engine.NoWrites(errAttach)
+	return engine.WithAttempt(ctx, inner), attempt, nil
 }

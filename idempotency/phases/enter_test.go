@@ -69,10 +69,10 @@ func TestASecondRunInOneCallIsRefused(t *testing.T) {
 		s, second := newShop(t), newShop(t)
 		_, err := s.wrap(func(outer context.Context, in string) (string, error) {
 			s.prepare = func(step context.Context, _ *tx, in string) (string, error) {
-				for _, ctx := range []context.Context{outer, step} {
-					_, err := second.function()(ctx, in)
-					assert.ErrorContains(t, err, refusal)
-				}
+				_, err := second.function()(outer, in)
+				assert.ErrorContains(t, err, refusal)
+				_, err = second.function()(step, in)
+				assert.ErrorContains(t, err, "cannot run inside")
 				return in, nil
 			}
 			return s.function()(outer, in)

@@ -41,8 +41,8 @@ type Call[Request, Answer any] = func(ctx context.Context, key string, request R
 type Reconcile[Request, Answer any] = func(ctx context.Context, key string, request Request) (Finding[Answer], error)
 
 // Finish records how the call ended, and makes the result. The failure is nil
-// unless the call was refused. It matches the original with errors.Is but not
-// errors.As, since it may have come from the store.
+// unless the call was refused. It is an *idempotency.FinalError, the same on
+// every attempt.
 //
 // Its writes commit if it returns nil, or the failure, bare or wrapped. An error
 // of its own drops them and is never final: the retry resumes here.

@@ -21,36 +21,38 @@ type reply[Answer any] struct {
 }
 
 func (f *function[In, Request, Answer, Out, W]) run(ctx context.Context, in In) (out Out, err error) {
-	ctx, attempt, err := enter(ctx)
+	ctx, attempt, err := enter(ctx, f.Name)
 	if err != nil {
 		return out, err
 	}
-	journal := &journal{Config: f.Config, attempt: attempt, key: idempotency.AttemptFrom(ctx).Key}
+	p := &progress{config: f.Config, attempt: attempt}
 	defer func() {
-		if journal.unfinished { // An outcome would end the key, with the call unrecorded.
-			attempt.Journal.Withhold(fmt.Errorf("phases: no outcome was stored, so that a retry can finish %q: %w", f.Name, cmp.Or(err, errPanicked)))
+		if p.unfinished { // An outcome would end the key, with the call unrecorded.
+			_ = attempt.Journal.Withhold(fmt.Errorf("phases: no outcome was stored, so that a retry can finish %q: %w", f.Name, cmp.Or(err, errPanicked)))
 		}
 	}()
-	resumed, err := journal.load(ctx)
-	journal.unfinished = resumed || err != nil
+	resumed, err := p.load(ctx)
+	if err == nil {
+		err = p.takeName(ctx)
+	}
 	if err != nil {
 		return out, err
 	}
 
 	var ended reply[Answer]
 	if resumed {
-		ended, err = f.resume(ctx, journal)
+		ended, err = f.resume(ctx, p)
 	} else {
-		ended, err = f.begin(ctx, journal, in)
+		ended, err = f.begin(ctx, p, in)
 	}
 	if err != nil {
 		return out, err
 	}
-	return f.runFinish(ctx, journal, ended)
+	return f.runFinish(ctx, p, ended)
 }
 
 // begin runs Prepare and, once its writes and its request are committed, Call.
-func (f *function[In, Request, Answer, Out, W]) begin(ctx context.Context, journal *journal, in In) (none reply[Answer], err error) {
+func (f *function[In, Request, Answer, Out, W]) begin(ctx context.Context, p *progress, in In) (none reply[Answer], err error) {
 	tx := new(Tx[W])
 	request, err := f.prepare(ctx, tx, in)
 	writes := tx.close()
@@ -61,19 +63,19 @@ func (f *function[In, Request, Answer, Out, W]) begin(ctx context.Context, journ
 	if err != nil {
 		return none, fmt.Errorf("phases: the request cannot be saved: %w", err)
 	}
-	if err := journal.saveRequest(ctx, encoded, writes); err != nil {
+	if err := p.saveRequest(ctx, encoded, writes); err != nil {
 		return none, err
 	}
-	return f.runCall(ctx, journal, request)
+	return f.runCall(ctx, p, request)
 }
 
 // resume takes the reply from the first that has it: the saved state, Reconcile, Call.
-func (f *function[In, Request, Answer, Out, W]) resume(ctx context.Context, journal *journal) (none reply[Answer], err error) {
-	if saved := journal.state.Reply; saved != nil {
-		answer, err := readSaved[Answer](journal, "answer", saved.Answer)
+func (f *function[In, Request, Answer, Out, W]) resume(ctx context.Context, p *progress) (none reply[Answer], err error) {
+	if saved := p.state.Reply; saved != nil {
+		answer, err := readSaved[Answer](p, "answer", saved.Answer)
 		return reply[Answer]{answer, saved.Failure}, err
 	}
-	request, err := f.request(journal)
+	request, err := f.request(p)
 	if err != nil {
 		return none, err
 	}
@@ -83,49 +85,48 @@ func (f *function[In, Request, Answer, Out, W]) resume(ctx context.Context, jour
 	case found.verdict == cannotTell:
 		return none, ErrUnresolved
 	case found.verdict == happened:
-		return keep(ctx, journal, found.answer, found.refusal), nil
+		return keep(ctx, p, found.answer, found.refusal), nil
 	}
-	if request, err = f.request(journal); err != nil {
+	if request, err = f.request(p); err != nil {
 		return none, err
 	}
-	return f.runCall(ctx, journal, request)
+	return f.runCall(ctx, p, request)
 }
 
-func (f *function[In, Request, Answer, Out, W]) runCall(ctx context.Context, journal *journal, request Request) (none reply[Answer], err error) {
-	if ctx.Err() != nil { // The lease may be gone, and a successor at work.
-		return none, fmt.Errorf("phases: Call did not start: %w", context.Cause(ctx))
+func (f *function[In, Request, Answer, Out, W]) runCall(ctx context.Context, p *progress, request Request) (none reply[Answer], err error) {
+	if err := p.attempt.Journal.Start(ctx, false); err != nil {
+		return none, fmt.Errorf("phases: Call did not start: %w", err)
 	}
 	answer, err := f.call(ctx, f.downstreamKey(ctx), request)
 	if Retryable(err) {
 		return none, err
 	}
-	return keep(ctx, journal, answer, err), nil
+	return keep(ctx, p, answer, err), nil
 }
 
 // keep saves how the call ended, and returns it as a retry would read it.
-func keep[Answer any](ctx context.Context, journal *journal, answer Answer, refusal error) reply[Answer] {
+func keep[Answer any](ctx context.Context, p *progress, answer Answer, refusal error) reply[Answer] {
 	ended := reply[Answer]{answer: answer}
 	if refused := failure.Of(idempotency.Final(refusal)); refused != nil {
-		refused = failure.Protect(refused, journal.Codec != nil, true)
-		ended.failure = new(failure.Store(refused))
+		ended.failure = new(failure.Store(p.protect(refused)))
 	}
 	// An answer that cannot be saved must not hold up Finish: the call has had its
 	// effect, and a retry would get the answer from Reconcile.
 	if encoded, answer, err := roundTrip(answer); err == nil {
 		ended.answer = answer
-		_ = journal.saveReply(ctx, savedReply{Answer: encoded, Failure: ended.failure})
+		_ = p.saveReply(ctx, savedReply{Answer: encoded, Failure: ended.failure})
 	}
 	return ended
 }
 
-func (f *function[In, Request, Answer, Out, W]) runFinish(ctx context.Context, journal *journal, ended reply[Answer]) (none Out, err error) {
-	request, err := f.request(journal)
+func (f *function[In, Request, Answer, Out, W]) runFinish(ctx context.Context, p *progress, ended reply[Answer]) (none Out, err error) {
+	request, err := f.request(p)
 	if err != nil {
 		return none, err
 	}
 	var refusal error
 	if ended.failure != nil {
-		refusal = failure.Restore(*ended.failure)
+		refusal = p.protect(failure.Restore(*ended.failure))
 	}
 	tx := new(Tx[W])
 	out, err := f.finish(ctx, tx, request, ended.answer, refusal)
@@ -137,10 +138,10 @@ func (f *function[In, Request, Answer, Out, W]) runFinish(ctx context.Context, j
 	}
 	// The writes record what the remote side did, so they stand even if the code
 	// around this function goes on to fail for good.
-	if err := journal.attempt.Pending.Attach(writes, true); err != nil {
+	if err := p.attempt.Pending.Attach(writes, true); err != nil {
 		return none, err
 	}
-	journal.unfinished = false
+	p.unfinished = false
 	if passedOn {
 		return none, idempotency.Final(err)
 	}
@@ -152,8 +153,8 @@ func (c Config) downstreamKey(ctx context.Context) string {
 }
 
 // request decodes anew for each step, so that none sees another's changes.
-func (f *function[In, Request, Answer, Out, W]) request(journal *journal) (Request, error) {
-	return readSaved[Request](journal, "request", journal.state.Request)
+func (f *function[In, Request, Answer, Out, W]) request(p *progress) (Request, error) {
+	return readSaved[Request](p, "request", p.state.Request)
 }
 
 // roundTrip returns a value's JSON, and the value as a retry would read it.

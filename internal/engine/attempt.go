@@ -18,6 +18,17 @@ type Attempt struct {
 	// Journal and Pending are nil in an unprotected call.
 	Journal *Journal
 	Pending *Pending
+	// Step names the step, or the phases, that the context belongs to.
+	Step string
+}
+
+// Inside returns the attempt as a step sees it, with pending writes of its own.
+func (a *Attempt) Inside(step string) *Attempt {
+	inner := *a
+	if inner.Step = step; a.Pending != nil {
+		inner.Pending = &Pending{call: a.Journal.held.call}
+	}
+	return &inner
 }
 
 // AttemptFrom returns the innermost attempt, or nil outside any call.

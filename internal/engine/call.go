@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
+	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
@@ -28,6 +29,11 @@ type Request struct {
 	Timeout time.Duration
 	// Gone ends the wait for another attempt, and nothing else.
 	Gone <-chan struct{}
+	// Input, if set, is saved with the claim, and Tenant with it.
+	Input  []byte
+	Tenant string
+	// Resume takes the key only if an earlier call has saved its input.
+	Resume bool
 }
 
 // Stored is the outcome of a completed record, read whole.
@@ -54,6 +60,8 @@ type Call struct {
 	// seen is what Look found, at the time lookedAt.
 	seen     *persistence.Record
 	lookedAt time.Time
+	// input is the request's, sealed.
+	input *journal.Entry
 	// held is a claim that has been neither run nor given back.
 	held *Held
 	// gaveUp is when a write of finished work last ran out of budget.
@@ -101,7 +109,13 @@ func (c *Call) Acquire(ctx context.Context) (*Held, *Stored, error) {
 	defer cancel()
 
 	seen, asked := c.seen, c.lookedAt
-	c.seen = nil
+	if c.seen = nil; c.request.Resume {
+		var err error
+		c.Wait, asked = 0, time.Now()
+		if seen, err = c.get(ctx, c.key); err != nil {
+			return nil, nil, c.storeFailure(ctx, "reading", err)
+		}
+	}
 	for range maxRounds {
 		free, err := c.outwait(ctx, seen, asked)
 		switch {

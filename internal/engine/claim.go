@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
 	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -30,6 +31,11 @@ func (c *Call) claim(ctx context.Context, prior *persistence.Record) (*Held, err
 		}
 		record.Fingerprint = cmp.Or(prior.Fingerprint, c.request.Fingerprint)
 		record.Nonce, record.Encoding, record.Data = prior.Nonce, prior.Encoding, prior.Data
+		record.Started = prior.Started
+	}
+	head, err := c.inherit(ctx, &record)
+	if err != nil {
+		return nil, err
 	}
 	if c.request.Recurring && record.Attempt == 1 {
 		record.Nonce = newID()
@@ -38,20 +44,47 @@ func (c *Call) claim(ctx context.Context, prior *persistence.Record) (*Held, err
 	term := c.timing.termFrom(time.Now())
 	c.setLease(&record, term.end)
 
-	err := c.put(ctx, retry.Start, record, prior, nil)
+	err = c.put(ctx, retry.Start, record, prior, nil)
 	if stored, refused := refusal(err); refused && !isSameWrite(stored, record) {
 		return nil, err
 	} else if refused {
 		err = nil // an earlier send landed, and its reply was lost
 	}
 	held := newHeld(c, record, prior, term)
-	if err == nil {
+	if held.head = head; err == nil {
 		return held, nil
 	}
 	if !retry.NotApplied(err) {
 		held.GiveBack(ctx)
 	}
 	return nil, c.storeFailure(ctx, "claiming", err)
+}
+
+// inherit opens the journal that a claim takes over, and adds the call's input if
+// it has none. An input that does not fit is left to openJournal.
+func (c *Call) inherit(ctx context.Context, claim *persistence.Record) (journal.Head, error) {
+	head, err := journal.Open(claim)
+	switch {
+	case err != nil:
+		return head, err
+	case c.request.Resume && !head.Resumable:
+		c.Refuse()
+		return head, fault.NoKey("%s has no saved input to resume from", c.key)
+	case c.request.Resume:
+		head.Resumes++
+		head.Pack(claim, persistence.MaxData)
+	case c.request.Input != nil && !head.Resumable:
+		input, err := c.seal(ctx, journal.Entry{Kind: journal.Input, Data: c.request.Input})
+		if err != nil {
+			return head, err
+		}
+		c.input = &input
+		with := head.With(input)
+		if with.Resumable, with.Tenant = true, c.request.Tenant; with.Pack(claim, persistence.MaxData) {
+			return with, nil
+		}
+	}
+	return head, nil
 }
 
 // outwait returns the record once it is completed or free to take over, or nil

@@ -28,6 +28,8 @@ func (h *Held) stage(ctx context.Context, claimed persistence.Record, task Task)
 	done.record.Status, done.record.Revision = persistence.Completed, newID()
 	done.record.LeaseEnd, done.record.Expires = time.Time{}, result.Expiry(time.Now(), h.call.request.TTL)
 
+	done.record.Started = time.Time{}
+
 	var parts []persistence.Record
 	if done.content, done.unstorable = task.Content(ctx); done.unstorable == nil {
 		parts, done.unstorable = result.Pack(&done.record, done.content, format.Of(h.call.config.Format))
@@ -100,7 +102,7 @@ func (h *Held) commit(ctx context.Context, done completion, journal *Journal, wr
 	if c.config.HoldAbandoned {
 		fence = c.abandon
 	}
-	fenceErr := h.insist(ctx, newID(), nil, journal.withLastState(fence))
+	fenceErr := h.insist(ctx, newID(), nil, journal.withDeferred(ctx, fence))
 	switch {
 	case h.landed(done, fenceErr):
 		return nil

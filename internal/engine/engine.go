@@ -34,8 +34,11 @@ type Config struct {
 	TTL, Lease, Wait, StoreTimeout time.Duration
 	HoldAbandoned                  bool
 	CacheBytes                     int
-	Observer                       func(context.Context, oncetype.Event)
-	Logger                         *slog.Logger
+	Codec                          oncetype.Codec[[]byte]
+	// OtherCodec says that the function has a Hooks.Codec, which may encrypt.
+	OtherCodec bool
+	Observer   func(context.Context, oncetype.Event)
+	Logger     *slog.Logger
 }
 
 // Engine is what all calls of one function share.

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -19,6 +20,8 @@ type Held struct {
 	call *Call
 	// prior is the record that the claim replaced, if any.
 	prior *persistence.Record
+	// head is the journal as the claim stored it.
+	head journal.Head
 	// term is the lease that the store has confirmed.
 	term atomic.Pointer[term]
 

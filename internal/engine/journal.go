@@ -1,172 +1,221 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/lambdaonce/lambdaonce/internal/engine/result"
-	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/format"
+	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-// Journal is what a running function leaves for the next attempt. It is safe for
+// maxSteps is how many steps one key may have.
+const maxSteps = 1000
+
+// Journal is the work saved under a running attempt's key. It is safe for
 // concurrent use, and refuses changes once the function has returned.
 type Journal struct {
 	held *Held
-	// doubt, guarded by the hold's turn, is set once a Save has no known fate.
+	// running is the function's context. A step may have been given another.
+	running context.Context
+
+	// The held record's turn guards these.
+	head  journal.Head
+	runID string
+	// doubt is set once a checkpoint has no known fate.
 	doubt error
 
-	mu        sync.Mutex // guards the rest
-	closed    bool
-	saving    sync.WaitGroup
-	lastState change
-	reserved  bool
-	withheld  error
+	mu     sync.Mutex // guards the rest
+	closed bool
+	saving sync.WaitGroup
+	// saved is what earlier attempts left: steps by name, the others by kind.
+	saved map[slot]journal.Entry
+	// visited has the slots that this attempt has come to.
+	visited map[slot]bool
+	// steps and size are those of the whole journal.
+	steps, size int
+	deferred    []journal.Entry
+	wrote       bool
+	withheld    error
 }
 
-// Reserve reports true to its first caller alone: a record holds one state.
-func (j *Journal) Reserve() bool {
+type slot struct {
+	kind journal.Kind // Value for any step
+	name string
+}
+
+func slotOf(entry journal.Entry) slot {
+	if entry.IsStep() {
+		return slot{journal.Value, entry.Name}
+	}
+	return slot{kind: entry.Kind}
+}
+
+// openJournal loads what earlier attempts saved, and stores an input that was too
+// large to go with the claim.
+func (h *Held) openJournal(ctx context.Context) (*Journal, error) {
+	c := h.call
+	j := &Journal{held: h, head: h.head}
+	entries, err := h.head.Load(ctx, &h.record, c.get)
+	if err == nil && c.input != nil && !j.head.Resumable {
+		h.head.Resumable, h.head.Tenant = true, c.request.Tenant
+		j.head, j.wrote = h.head, true
+		entries, err = append(entries, *c.input), j.checkpoint(ctx, []journal.Entry{*c.input}, nil)
+	}
+	if len(entries) > 0 {
+		j.saved = make(map[slot]journal.Entry, len(entries))
+	}
+	for _, entry := range entries {
+		j.saved[slotOf(entry)] = entry
+		if j.size += len(entry.Data); entry.IsStep() {
+			j.steps++
+		}
+	}
+	return j, err
+}
+
+// Tenant is Lambda's tenant ID at the call that saved the input.
+func (j *Journal) Tenant() string { return j.held.head.Tenant }
+
+// Secrecy reports whether Config.Codec covers what is saved, and whether the
+// function has some other codec, which does not.
+func (j *Journal) Secrecy() (encrypted, otherCodec bool) {
+	return j.held.call.config.Codec != nil, j.held.call.config.OtherCodec
+}
+
+// Visit takes a step's name, or the one place of another kind of entry, for this
+// attempt. It returns what was saved there, or nil.
+func (j *Journal) Visit(ctx context.Context, kind journal.Kind, name string) (*journal.Entry, error) {
+	at := slotOf(journal.Entry{Kind: kind, Name: name})
+	entry, found, err := j.visit(at)
+	if err != nil || !found {
+		return nil, err
+	}
+	if entry.Data, err = j.held.call.unseal(ctx, entry); err != nil {
+		return nil, j.Withhold(err)
+	}
+	return &entry, nil
+}
+
+// ErrVisited is Visit's error for a second visit.
+var ErrVisited = errors.New("it was used before in this attempt")
+
+func (j *Journal) visit(at slot) (entry journal.Entry, found bool, _ error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	first := !j.reserved
-	j.reserved = true
-	return first
+	entry, found = j.saved[at]
+	switch {
+	case j.closed:
+		return entry, false, errReturned
+	case j.visited[at]:
+		return entry, false, ErrVisited
+	case j.withheld != nil:
+		return entry, false, j.withheld
+	case at.kind != journal.Value:
+	case found:
+		j.held.call.event.StepsReplayed++
+	case j.steps >= maxSteps:
+		return entry, false, fmt.Errorf("a key may have %d steps; give parts of the work keys of their own", maxSteps)
+	default:
+		j.steps++
+	}
+	if j.visited == nil {
+		j.visited = map[slot]bool{}
+	}
+	j.visited[at] = true
+	return entry, found, nil
 }
 
-// Withhold makes the attempt fail even if the function goes on to return an outcome.
-func (j *Journal) Withhold(reason error) {
+// Start returns why nothing with an effect may start now, or counts a step. Once
+// the attempt itself is out of time, the function can store no outcome: it might
+// take this error for a step's own.
+func (j *Journal) Start(ctx context.Context, step bool) error {
+	switch {
+	case j.running.Err() != nil:
+		return j.Withhold(context.Cause(j.running))
+	case j.held.safeFor() <= 0: // The process was paused, and its timers are late.
+		return j.Withhold(j.held.notRenewed())
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if step && !j.closed {
+		j.held.call.event.StepsRun++
+	}
+	return nil
+}
+
+// Withhold makes the attempt fail with the reason, which it returns, even if the
+// function goes on to return an outcome. No further step starts.
+func (j *Journal) Withhold(reason error) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if !j.closed {
 		j.withheld = reason
 	}
+	return reason
 }
 
-// unfinished returns why an attempt that has ended may not store an outcome.
-func (j *Journal) unfinished(claimed persistence.Record) error {
-	if claimed.Encoding != "" && !j.reserved {
-		return fmt.Errorf("idempotency: %s has unfinished phases, and the function returned without resuming them", claimed.Key)
-	}
-	return j.withheld
-}
-
-// used reports, once it is closed, whether the function may have saved anything.
-func (j *Journal) used() bool { return j.reserved }
-
-// Saved returns the state that this or an earlier attempt stored, or nil.
-func (j *Journal) Saved(ctx context.Context) (state []byte, err error) {
-	err = j.useRecord(ctx, func() error {
-		record := j.held.record
-		if record.Encoding == "" {
-			return nil
-		}
-		saved, err := result.Unpack(ctx, &record, j.held.call.get)
-		state = slices.Clone(saved.Data)
+// Save stores an entry now, in one transaction with the writes, and renews the
+// lease. After a *persistence.WriteError nothing is stored. Any other error is
+// withheld too, as only a later attempt can tell what was.
+func (j *Journal) Save(ctx context.Context, entry journal.Entry, writes []persistence.Write) error {
+	c := j.held.call
+	if err := c.checkWrites(writes); err != nil {
 		return err
-	})
-	return state, err
-}
-
-// Save stores the state now, in one transaction with the writes.
-func (j *Journal) Save(ctx context.Context, state []byte, writes []persistence.Write) error {
-	h := j.held
-	setState, err := j.pack(state)
+	}
+	ctx, cancel := c.timing.outcomeContext(ctx)
+	defer cancel()
+	entry, err := j.admit(ctx, entry)
 	if err != nil {
-		return err
+		return j.Withhold(err)
 	}
-	if err := h.call.checkWrites(writes); err != nil {
-		return err
-	}
-	return j.useRecord(ctx, func() error {
-		if err := j.setLastState(nil); err != nil {
-			return err
-		}
-		revision := newID()
-		err := h.insist(ctx, revision, writes, setState)
-		if err != nil && !isRefusal(err) {
-			err = j.fence(ctx, revision, err)
-		}
-		switch {
-		case err == nil, j.doubt != nil, isWriteError(err):
-			return err
-		case isRefusal(err):
-			return h.leaseLost()
-		default:
-			return fault.Store("saving the progress of %s: %w", h.call.key, err)
-		}
-	})
-}
 
-// fence rewrites the record unchanged, so that the failed write with the given
-// revision cannot land later. It returns nil if that write has landed after all.
-func (j *Journal) fence(ctx context.Context, revision string, failure error) error {
-	landed := false
-	err := j.held.insist(ctx, newID(), nil, func(r *persistence.Record) { landed = landed || r.Revision == revision })
-	switch {
-	case isRefusal(err):
-		return err
-	case landed:
-		return nil
-	case err != nil:
-		if isWriteError(failure) {
-			failure = err // an earlier try may yet commit what this one could not
-		}
-		j.doubt = fault.Store("the progress of %s may or may not be saved; a retry will tell: %w", j.held.call.key, failure)
-		return j.doubt
-	}
-	return failure
-}
-
-// SaveOnFailure has the state stored with the release, at no extra request.
-func (j *Journal) SaveOnFailure(state []byte) error {
-	setState, err := j.pack(state)
-	if err != nil {
-		return err
-	}
-	return j.setLastState(setState)
-}
-
-func (j *Journal) setLastState(setState change) error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.closed {
-		return errReturned
-	}
-	j.lastState = setState
-	return nil
-}
-
-// useRecord runs do in turn with the renewals, and keeps close waiting meanwhile.
-func (j *Journal) useRecord(ctx context.Context, do func() error) error {
 	j.mu.Lock()
 	if j.closed {
 		j.mu.Unlock()
 		return errReturned
 	}
+	entries := append(j.deferred, entry) //nolint:gocritic // They move.
+	j.deferred, j.wrote = nil, true
 	j.saving.Add(1)
 	j.mu.Unlock()
 	defer j.saving.Done()
 
-	return j.held.inTurn(ctx, func() error {
-		if j.doubt != nil {
-			return j.doubt
-		}
-		return do()
-	})
+	err = j.held.inTurn(ctx, func() error { return j.checkpoint(ctx, entries, writes) })
+	if err != nil && !isWriteError(err) {
+		return j.Withhold(err)
+	}
+	return err
 }
 
-func (j *Journal) pack(state []byte) (change, error) {
-	packed := persistence.Record{Key: j.held.call.key, Fingerprint: j.held.call.request.Fingerprint}
-	parts, err := result.Pack(&packed, result.Content{Kind: result.State, Data: slices.Clone(state)}, format.Rules{})
-	if err != nil || len(parts) > 0 {
-		return nil, fmt.Errorf("idempotency: %d bytes of state do not fit in a record, which holds %d after compression",
-			len(state), persistence.MaxData)
+// Defer has an entry stored with the next checkpoint or with the release, at no
+// request of its own.
+func (j *Journal) Defer(ctx context.Context, entry journal.Entry) error {
+	entry, err := j.admit(ctx, entry)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if err == nil && !j.closed {
+		j.deferred = append(j.deferred, entry)
 	}
-	return func(r *persistence.Record) { r.Encoding, r.Data, r.Expires = packed.Encoding, packed.Data, time.Time{} }, nil
+	return err
+}
+
+// admit seals an entry, and counts it against the limit.
+func (j *Journal) admit(ctx context.Context, entry journal.Entry) (journal.Entry, error) {
+	entry, err := j.held.call.seal(ctx, entry)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if err == nil && j.size+len(entry.Data) > journal.MaxSize {
+		return entry, fmt.Errorf("idempotency: %d more bytes do not fit in the saved work of %s, whose limit is %d",
+			len(entry.Data), j.held.call.key, journal.MaxSize)
+	}
+	j.size += len(entry.Data)
+	return entry, err
 }
 
 // close marks the function as returned. From then on the fields do not change.
@@ -177,12 +226,22 @@ func (j *Journal) close() {
 	j.saving.Wait()
 }
 
-// withLastState adds the state of SaveOnFailure to a change.
-func (j *Journal) withLastState(end change) change {
-	return func(r *persistence.Record) {
-		end(r)
-		if j.lastState != nil {
-			j.lastState(r)
+// unfinished returns why an attempt that has ended may not store an outcome.
+func (j *Journal) unfinished() error {
+	phases := slot{kind: journal.Request}
+	if _, begun := j.saved[phases]; begun && !j.visited[phases] && j.withheld == nil {
+		return fmt.Errorf("idempotency: %s has unfinished phases, and the function returned without resuming them", j.held.call.key)
+	}
+	return cmp.Or(j.withheld, j.doubt)
+}
+
+// unvisited returns the names of the saved steps that the attempt never came to.
+func (j *Journal) unvisited() (names []string) {
+	for at := range j.saved {
+		if at.kind == journal.Value && !j.visited[at] {
+			names = append(names, at.name)
 		}
 	}
+	slices.Sort(names)
+	return names
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-var errReturned = errors.New("idempotency: the wrapped function has already returned")
+var errReturned = errors.New("idempotency: the wrapped function, or its step, has already returned")
 
 // Pending is the user's writes that wait for an outcome. It is safe for
 // concurrent use.

@@ -45,16 +45,19 @@ func (h *Held) safeFor() time.Duration { return time.Until(h.term.Load().end) - 
 
 func (h *Held) renewUntilDone(ctx context.Context, interrupt context.CancelCauseFunc) {
 	config, key := h.call.config, h.call.key
-	alarm := time.AfterFunc(h.safeFor(), func() {
-		interrupt(fault.LeaseLost("the lease on %s could not be renewed in time", key))
-	})
+	alarm := time.AfterFunc(h.safeFor(), func() { interrupt(h.notRenewed()) })
 	defer alarm.Stop()
 
 	// Renewing goes on after the alarm: a function that ignores its context is
 	// still better off with its lease.
 	for pause := time.Until(h.term.Load().renewAt); sleep(ctx, pause, nil); {
 		limited, cancel := context.WithTimeout(ctx, config.Lease/3)
-		err := h.inTurn(limited, func() error { return h.renew(limited) })
+		err := h.inTurn(limited, func() error {
+			if time.Now().Before(h.term.Load().renewAt) { // A checkpoint has renewed it.
+				return nil
+			}
+			return h.renew(limited)
+		})
 		cancel()
 		switch {
 		case err == nil:
@@ -81,4 +84,8 @@ func (h *Held) renew(ctx context.Context) error {
 
 func (h *Held) leaseLost() error {
 	return fault.LeaseLost("%s passed to another attempt while the function ran", h.call.key)
+}
+
+func (h *Held) notRenewed() error {
+	return fault.LeaseLost("the lease on %s could not be renewed in time", h.call.key)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/internal/format"
@@ -100,7 +101,14 @@ func (r *Repair) overwrite(ctx context.Context, seen *persistence.Record, next p
 }
 
 func (r *Repair) eraseSiblings(ctx context.Context, record *persistence.Record) error {
-	for _, key := range result.PartKeys(record) {
+	keys := result.PartKeys(record)
+	if record.Status == persistence.InProgress {
+		head, _ := journal.Open(record) // A damaged one lists no page.
+		for _, page := range head.Pages(record) {
+			keys = append(keys, page.Key)
+		}
+	}
+	for _, key := range keys {
 		sibling, err := r.call.get(ctx, key)
 		if sibling != nil {
 			err = r.overwrite(ctx, sibling, erased(key))

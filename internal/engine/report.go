@@ -19,6 +19,13 @@ func (c *Call) noteFault(doing string, err error) {
 	c.event.Fault = errors.Join(c.event.Fault, fmt.Errorf("%s: %w", doing, err))
 }
 
+func (c *Call) noteUnvisited(ctx context.Context, steps []string) {
+	if c.event.StepsUnvisited = len(steps); len(steps) > 0 {
+		c.config.logger().WarnContext(ctx, "idempotency: the function finished without coming to steps that had run; were they renamed?",
+			"name", c.config.Name, "key", c.key, "steps", steps)
+	}
+}
+
 // Refuse notes that the call has no key to acquire.
 func (c *Call) Refuse() { c.event.Outcome = oncetype.OutcomeRefused }
 

@@ -27,9 +27,13 @@ func (h *Held) Run(ctx context.Context, task Task) (stored *Stored, err error) {
 	ctx, cancel := c.timing.workContext(ctx)
 	defer cancel()
 	for range maxRounds {
-		if err = h.confirm(ctx); err == nil {
+		var journal *Journal
+		if journal, err = h.openJournal(ctx); err == nil {
+			err = h.confirm(ctx)
+		}
+		if err == nil {
 			c.held = nil
-			return h.execute(ctx, task)
+			return h.execute(ctx, task, journal)
 		} else if !isRefusal(err) {
 			h.GiveBack(ctx)
 			return nil, err
@@ -61,10 +65,10 @@ func (h *Held) confirm(ctx context.Context) error {
 	return fault.Store("each claim on %s took most of its lease of %v; raise Config.Lease", h.call.key, h.call.config.Lease)
 }
 
-func (h *Held) execute(ctx context.Context, task Task) (*Stored, error) {
+func (h *Held) execute(ctx context.Context, task Task, journal *Journal) (*Stored, error) {
 	c, claimed := h.call, h.record
 	c.event.Attempt, c.event.Takeover = claimed.Attempt, h.prior != nil && !h.prior.Released
-	journal, pending := &Journal{held: h}, &Pending{call: c}
+	pending := &Pending{call: c}
 
 	running, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
@@ -73,6 +77,7 @@ func (h *Held) execute(ctx context.Context, task Task) (*Stored, error) {
 		running, cancel = c.limit(running)
 		defer cancel()
 	}
+	journal.running = running //nolint:fatcontext // It is set once.
 	stopRenewing := h.keepLease(ctx, interrupt)
 	defer func() {
 		stopRenewing()
@@ -89,13 +94,13 @@ func (h *Held) execute(ctx context.Context, task Task) (*Stored, error) {
 	pending.Close(false)
 	journal.close()
 	if err == nil {
-		err = journal.unfinished(claimed)
+		err = journal.unfinished()
 	}
 	if err != nil {
 		stopRenewing()
 		effect, err := cutEffect(err)
 		switch {
-		case effect == Withdrawn && !journal.used():
+		case effect == Withdrawn && !journal.wrote:
 			c.event.Outcome = oncetype.OutcomeFailed
 			h.GiveBack(ctx)
 		case effect == Unknown && (c.config.HoldAbandoned || running.Err() != nil || isTimeout(err)):
@@ -110,6 +115,7 @@ func (h *Held) execute(ctx context.Context, task Task) (*Stored, error) {
 	defer cancel()
 	done := h.stage(ctx, claimed, task)
 	stopRenewing()
+	pages := journal.head.Pages(&h.record)
 	failed := done.content.Kind == result.Failed
 	if c.event.Outcome = oncetype.OutcomeCompleted; failed {
 		c.event.Outcome = oncetype.OutcomeFinal
@@ -121,6 +127,10 @@ func (h *Held) execute(ctx context.Context, task Task) (*Stored, error) {
 	}
 	if stored, refused := refusal(err); refused {
 		return h.overtaken(ctx, stored)
+	}
+	if h.record.Status == persistence.Completed {
+		c.eraseAll(ctx, pages)
+		c.noteUnvisited(ctx, journal.unvisited())
 	}
 	return nil, err
 }
@@ -136,7 +146,7 @@ func (h *Held) fail(ctx context.Context, journal *Journal, outcome oncetype.Outc
 	}
 	ctx, cancel := c.timing.outcomeContext(ctx)
 	defer cancel()
-	if err := h.insist(ctx, newID(), nil, journal.withLastState(end)); isRefusal(err) {
+	if err := h.insist(ctx, newID(), nil, journal.withDeferred(ctx, end)); isRefusal(err) {
 		c.event.Outcome = oncetype.OutcomeLeaseLost
 	} else if err != nil {
 		c.noteFault("ending the lease", err)

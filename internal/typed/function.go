@@ -21,6 +21,7 @@ type Function[In, Out any] struct {
 	keys  *keys.Deriver
 	// unhashable is why an In cannot be its own fingerprint, where it has to be.
 	unhashable error
+	resumable  bool
 }
 
 // Input supplies a function's argument. A replay with no hook does not ask for it.
@@ -40,26 +41,31 @@ func New[In, Out any](config Config, hooks oncetype.Hooks[In, Out]) (*Function[I
 		return nil, fmt.Errorf("Config.%w", err)
 	}
 	f := &Function[In, Out]{hooks: hooks, keys: deriver}
-	switch unhashable := govalue.CheckType(reflect.TypeFor[In]()); {
+	unsavable := govalue.CheckType(reflect.TypeFor[In]())
+	switch {
 	case hooks.Key != nil && config.KeyPath != "":
 		return nil, errors.New("Hooks.Key: set either it or Config.KeyPath")
-	case hooks.Key == nil && config.KeyPath == "" && unhashable != nil:
-		return nil, fmt.Errorf("Config.KeyPath: without it the whole input is the key, but %w", unhashable)
+	case hooks.Key == nil && config.KeyPath == "" && unsavable != nil:
+		return nil, fmt.Errorf("Config.KeyPath: without it the whole input is the key, but %w", unsavable)
 	case config.FingerprintPath == "":
-		f.unhashable = unhashable
+		f.unhashable = unsavable
 	}
-	if f.Runner, err = NewRunner(config, hooks.Codec); err != nil {
-		return nil, err
+	if f.resumable = config.Resumable; f.resumable {
+		if unsavable != nil {
+			return nil, fmt.Errorf("Config.Resumable: the input cannot be saved: %w", unsavable)
+		} else if hooks.Codec != nil && config.Codec == nil {
+			return nil, fmt.Errorf("Config.Resumable: %w", errNoSeal)
+		}
 	}
-	f.Runner.secret = hooks.Codec != nil
-	return f, nil
+	f.Runner, err = newRunner(config, hooks.Codec, hooks.Codec != nil)
+	return f, err
 }
 
 // Do makes one whole call.
 func (f *Function[In, Out]) Do(
 	ctx context.Context, request Request, input Input[In], fn func(context.Context, In) (Out, error),
 ) (_ Answer[Out], err error) {
-	call := f.Runner.Begin(ctx, request)
+	call := f.Begin(ctx, request, input)
 	defer func() { call.End(ctx, err) }()
 	if err := call.Acquire(ctx); err != nil {
 		return Answer[Out]{}, err
@@ -72,14 +78,17 @@ func (f *Function[In, Out]) Answer(
 	ctx context.Context, call *Call[Out], input Input[In], fn func(context.Context, In) (Out, error),
 ) (answer Answer[Out], err error) {
 	var in In
-	if !call.Replays() {
+	run := func(ctx context.Context) (Out, error) { return fn(ctx, in) }
+	if call.request.Input != nil && !call.unprotected() {
+		run = func(ctx context.Context) (Out, error) { return fromSavedInput(ctx, fn) }
+	} else if !call.Replays() {
 		if in, err = input(); err != nil {
 			return answer, err
 		}
 	}
 	wantJSON := call.request.WantJSON
 	call.request.WantJSON = wantJSON && f.hooks.OnReplay == nil
-	if answer, err = call.Answer(ctx, func(ctx context.Context) (Out, error) { return fn(ctx, in) }); err != nil {
+	if answer, err = call.Answer(ctx, run); err != nil {
 		return answer, err
 	}
 	if answer.Replayed && f.hooks.OnReplay != nil {

@@ -30,6 +30,7 @@ type Config struct {
 	FingerprintPath  string
 	TTL, Lease, Wait time.Duration
 	HoldAbandoned    bool
+	Resumable        bool
 	CacheBytes       int
 	StoreTimeout     time.Duration
 	Codec            oncetype.Codec[[]byte]
@@ -51,6 +52,11 @@ type Runner[Out any] struct {
 
 // NewRunner checks all of the Config but what concerns keys. A nil codec is JSON.
 func NewRunner[Out any](config Config, codec oncetype.Codec[Out]) (*Runner[Out], error) {
+	return newRunner(config, codec, false)
+}
+
+// newRunner is told whether the codec is the user's own.
+func newRunner[Out any](config Config, codec oncetype.Codec[Out], secret bool) (*Runner[Out], error) {
 	if codec == nil {
 		if err := checkResult(reflect.TypeFor[Out]()); err != nil {
 			return nil, fmt.Errorf("the result cannot be stored without a Hooks.Codec: %w", err)
@@ -65,6 +71,7 @@ func NewRunner[Out any](config Config, codec oncetype.Codec[Out]) (*Runner[Out],
 		Name: config.Name, Store: config.Store, Format: config.Format, TTL: config.TTL, Lease: config.Lease,
 		Wait: config.Wait, StoreTimeout: config.StoreTimeout, HoldAbandoned: config.HoldAbandoned,
 		CacheBytes: config.CacheBytes, Observer: config.Observer, Logger: config.Logger,
+		Codec: config.Codec, OtherCodec: secret,
 	})
 	if err != nil {
 		return nil, err
@@ -73,7 +80,7 @@ func NewRunner[Out any](config Config, codec oncetype.Codec[Out]) (*Runner[Out],
 	if disabled {
 		engine.Logger(config.Logger).Warn("idempotency: "+disabledVariable+" is set, so no call is protected", "name", config.Name)
 	}
-	return &Runner[Out]{Engine: eng, codec: codec, seal: config.Codec, keyOptional: config.KeyOptional, disabled: disabled}, err
+	return &Runner[Out]{Engine: eng, codec: codec, seal: config.Codec, secret: secret, keyOptional: config.KeyOptional, disabled: disabled}, err
 }
 
 // checkResult returns why JSON cannot carry a result. Lambda's streaming responses

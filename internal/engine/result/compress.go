@@ -26,12 +26,13 @@ func compressIfCheaper(record *persistence.Record) {
 	if units(record.Data) == 1 {
 		return
 	}
-	if compressed := compress(record.Data); units(compressed) < units(record.Data) {
+	if compressed := Compress(record.Data); units(compressed) < units(record.Data) {
 		record.Encoding, record.Data = addStep(record.Encoding, gzipStep), compressed
 	}
 }
 
-func compress(data []byte) []byte {
+// Compress returns one gzip member.
+func Compress(data []byte) []byte {
 	writer := writers.Get().(*gzip.Writer)
 	defer writers.Put(writer)
 	out := bytes.NewBuffer(make([]byte, 0, len(data)/4))

@@ -30,7 +30,9 @@ const (
 	Failed Kind = "failure"
 	// Lost has no bytes: the function succeeded, but its result was not kept.
 	Lost Kind = "lost"
-	// State is what an unfinished attempt left for the next one.
+	// Journal is unfinished work, as package journal reads it.
+	Journal Kind = "journal"
+	// State is the unfinished work of phases in format version 1.
 	State Kind = "state"
 )
 
@@ -90,7 +92,7 @@ func Unpack(ctx context.Context, record *persistence.Record, get Getter) (Conten
 	encoding, inParts := cutStep(record.Encoding, partsStep)
 	encoding, compressed := cutStep(encoding, gzipStep)
 	content := Content{Kind: Kind(encoding), Data: record.Data}
-	if !slices.Contains([]Kind{Value, Failed, Lost, State}, content.Kind) {
+	if !slices.Contains([]Kind{Value, Failed, Lost, Journal, State}, content.Kind) {
 		return Content{}, fault.Store("%s has the unknown encoding %.40q; a later release may have written it", record.Key, record.Encoding)
 	}
 	var err error
@@ -105,7 +107,7 @@ func Unpack(ctx context.Context, record *persistence.Record, get Getter) (Conten
 	switch {
 	case err == nil:
 		return content, nil
-	case content.Kind == Failed, content.Kind == State:
+	case content.Kind == Failed, content.Kind == Journal, content.Kind == State:
 		// The cause is not wrapped, as ErrResultLost must not match.
 		return Content{}, fault.Store("the stored %s cannot be read: %v", content.Kind, err)
 	}

@@ -10,27 +10,37 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
+	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-// withProgress runs an attempt that works on the saved state and then fails.
-func (s *shop) withProgress(use func(context.Context, *engine.Journal) error) {
+// record returns what is stored for the order, and claims the key if nothing is.
+func (s *shop) record() *persistence.Record {
+	var key string
 	_, err := s.wrap(func(ctx context.Context, _ string) (string, error) {
-		progress := engine.AttemptFrom(ctx).Journal
-		require.NoError(s.t, use(ctx, progress))
+		key = idempotency.AttemptFrom(ctx).Key
 		return "", errDown
 	}).Call(s.t.Context(), "order")
 	require.ErrorIs(s.t, err, errDown)
+	return idempotency.Must(s.store.Get(s.t.Context(), key))
 }
 
+// savedState has a line for each entry of the journal.
 func (s *shop) savedState() string {
-	var state []byte
-	s.withProgress(func(ctx context.Context, p *engine.Journal) (err error) { state, err = p.Saved(ctx); return err })
-	return string(state)
+	record := s.record()
+	var lines []string
+	for _, entry := range idempotency.Must(idempotency.Must(journal.Open(record)).Load(s.t.Context(), record, s.store.Get)) {
+		lines = append(lines, string(entry.Data))
+	}
+	return strings.Join(lines, "\n")
 }
 
+// plantState stores it in format version 1.
 func (s *shop) plantState(state string) {
-	s.withProgress(func(ctx context.Context, p *engine.Journal) error { return p.Save(ctx, []byte(state), nil) })
+	seen := s.record()
+	planted := *seen
+	planted.Encoding, planted.Data = "state", []byte(state)
+	require.NoError(s.t, s.store.Put(s.t.Context(), planted, persistence.Condition{Seen: seen}))
 }
 
 // A change here strands every payment that is under way during an upgrade.
@@ -49,7 +59,8 @@ func TestTheSavedStateIsPinned(t *testing.T) {
 		writer, reader := newShop(t), newShop(t)
 		writer.refusal = test.refusal
 		test.leave(writer)
-		assert.Equal(t, state, writer.savedState())
+		written := strings.Replace(state, `,"reply":`, "}\n"+`{"phases":1,"name":"charge","reply":`, 1)
+		assert.Equal(t, written, writer.savedState())
 
 		reader.plantState(state)
 		assert.ErrorIs(t, reader.payErr(), test.refusal)
@@ -108,7 +119,7 @@ func TestACodecCoversTheRequestTheAnswerAndTheFailure(t *testing.T) {
 	s := newShop(t)
 	s.config.Codec, s.refusal = codec{}, errDeclined
 	s.failFinishOnce()
-	assert.Regexp(t, `^shop#[0-9a-f]+$`, s.savedState())
+	assert.Regexp(t, `^shop#[0-9a-f]+\nshop#[0-9a-f]+$`, s.savedState())
 
 	for want, wrong := range map[string]idempotency.Codec[[]byte]{
 		"another Config.Codec": nil, "cannot decode": codec{err: idempotency.Final(errDown)},

@@ -1,0 +1,122 @@
+// Package sweep finishes the work that nobody retries. It finds the unfinished
+// keys of functions that have Config.Resumable set, and runs each again from its
+// saved input.
+//
+//	sweeper, err := sweep.New(sweep.Config{After: 5 * time.Minute}, orders, refunds)
+//	report, err := sweeper.Run(ctx) // or lambda.Start(sweeper), on a schedule
+//
+// A sweep takes a key by the same conditional claim as any call, so it is safe
+// beside a client's retry and beside other sweeps.
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
+)
+
+// Function is what a sweep can finish: an *idempotency.Func or a *batch.Handler.
+type Function interface {
+	Config() idempotency.Config
+	Resume(ctx context.Context, key string) (idempotency.Outcome, error)
+}
+
+// Config says when a sweep takes a key. The zero value is ready for use.
+type Config struct {
+	// After is how long a key rests once an attempt has ended, which leaves the
+	// client time to retry. It doubles with each attempt of a sweep, up to 64
+	// times. Default: 5 minutes.
+	After time.Duration
+
+	// MaxAttempts is how often sweeps try a key. After that they only report it.
+	// Default: 10, which take about a day.
+	MaxAttempts int
+
+	// Concurrency is how many keys run at once. Default: 4.
+	Concurrency int
+
+	// Observer hears the report of each function after a sweep. Default: none.
+	Observer func(ctx context.Context, name string, report Report)
+}
+
+// Sweeper is a lambda.Handler, and is safe for concurrent use.
+type Sweeper struct {
+	config  Config
+	targets []*target
+}
+
+// New returns a sweeper for the functions, each of which is set up as in the
+// program that first calls it. It sends no request.
+func New(config Config, functions ...Function) (*Sweeper, error) {
+	switch {
+	case config.After != 0 && config.After < time.Millisecond:
+		return nil, fmt.Errorf("sweep: Config.After: %v is under 1ms; give a time.Duration, such as 5*time.Minute", config.After)
+	case config.MaxAttempts < 0, config.Concurrency < 0:
+		return nil, errors.New("sweep: Config.MaxAttempts and Config.Concurrency must not be negative")
+	case len(functions) == 0:
+		return nil, errors.New("sweep: there is no function to finish")
+	}
+	config.After = cmp.Or(config.After, 5*time.Minute)
+	config.MaxAttempts = cmp.Or(config.MaxAttempts, 10)
+	config.Concurrency = cmp.Or(config.Concurrency, 4)
+
+	s := &Sweeper{config: config}
+	for i, function := range functions {
+		if value := reflect.ValueOf(function); !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil() {
+			return nil, fmt.Errorf("sweep: function %d is nil", i)
+		}
+		t, err := newTarget(function)
+		if err != nil {
+			return nil, fmt.Errorf("sweep: %s: %w", function.Config().Name, err)
+		}
+		s.targets = append(s.targets, t)
+	}
+	return s, nil
+}
+
+// Run makes one sweep, which stops in time for the context's deadline. What goes
+// wrong with a key is in the report, and stops nothing. The error says that a
+// store could not be listed.
+func (s *Sweeper) Run(ctx context.Context) (total Report, _ error) {
+	open := ctx
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		open, cancel = context.WithDeadline(ctx, engine.WorkDeadline(deadline))
+		defer cancel()
+	}
+	// The functions share the seats, and go side by side so that none starves.
+	seats := make(chan struct{}, s.config.Concurrency)
+	passes := make([]pass, len(s.targets))
+	errs := make([]error, len(passes))
+	var running sync.WaitGroup
+	for i, t := range s.targets {
+		passes[i] = pass{config: s.config, target: t, seats: seats}
+		running.Go(func() { errs[i] = passes[i].run(ctx, open) })
+	}
+	running.Wait()
+
+	for i := range passes {
+		if s.config.Observer != nil {
+			s.config.Observer(ctx, passes[i].target.config.Name, passes[i].report)
+		}
+		total.add(passes[i].report)
+	}
+	return total, errors.Join(errs...)
+}
+
+// Invoke makes one sweep whatever the event, and returns the report as JSON.
+func (s *Sweeper) Invoke(ctx context.Context, _ []byte) ([]byte, error) {
+	report, err := s.Run(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return jsonio.Encode(report)
+}

@@ -1,0 +1,86 @@
+package typed
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/aws/aws-lambda-go/lambdacontext"
+
+	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+var errNoSeal = errors.New("Hooks.Codec covers only the result, so this would be saved in clear; " +
+	"set Config.Codec too, to one that encrypts or that returns its bytes unchanged")
+
+// Begin is Runner.Begin, with the input added where the function is resumable.
+func (f *Function[In, Out]) Begin(ctx context.Context, request Request, input Input[In]) *Call[Out] {
+	if f.resumable && request.Refusal == nil {
+		request.Tenant = keys.Tenant(ctx)
+		request.Input, request.Refusal = encodeInput(input)
+	}
+	return f.Runner.Begin(ctx, request)
+}
+
+func encodeInput[In any](input Input[In]) ([]byte, error) {
+	in, err := input()
+	if err != nil {
+		return nil, err
+	}
+	data, err := jsonio.Encode(in)
+	if err == nil {
+		_, err = jsonio.DecodeExact[In](data) // Once saved, it would stop every attempt.
+	}
+	if err == nil && len(data) > journal.MaxSize/2 {
+		err = fmt.Errorf("it has %d bytes, and the limit is %d", len(data), journal.MaxSize/2)
+	}
+	if err != nil {
+		return nil, fault.BadInput("the input cannot be saved, as Config.Resumable asks: %w", err)
+	}
+	return data, nil
+}
+
+// fromSavedInput runs fn on the input that was saved first, whoever brought this
+// attempt about. An input that cannot be read leaves the record as it was.
+func fromSavedInput[In, Out any](ctx context.Context, fn func(context.Context, In) (Out, error)) (none Out, _ error) {
+	attempt := engine.AttemptFrom(ctx)
+	saved, err := attempt.Journal.Visit(ctx, journal.Input, "")
+	if saved == nil {
+		return none, engine.Withdrawn.Mark(cmp.Or(err, fault.Store("the saved input of %s is missing", attempt.Key)))
+	}
+	in, err := jsonio.DecodeExact[In](saved.Data)
+	if err != nil {
+		return none, engine.Withdrawn.Mark(fault.Store("the saved input of %s no longer fits its type, and is kept: %w", attempt.Key, err))
+	}
+	if tenant := attempt.Journal.Tenant(); tenant != keys.Tenant(ctx) {
+		var invocation lambdacontext.LambdaContext
+		if inherited, ok := lambdacontext.FromContext(ctx); ok {
+			invocation = *inherited
+		}
+		invocation.TenantID = tenant
+		ctx = lambdacontext.NewContext(ctx, &invocation)
+	}
+	return fn(ctx, in)
+}
+
+// Resume runs an attempt of a stored key from its saved input.
+func (f *Function[In, Out]) Resume(ctx context.Context, key string, fn func(context.Context, In) (Out, error)) (outcome oncetype.Outcome, err error) {
+	call := f.Runner.Begin(ctx, Request{Request: engine.Request{Key: key, Resume: true}})
+	defer func() { outcome = call.End(ctx, err) }()
+	if name := f.Runner.Engine.Config().Name; (&persistence.Record{Key: key}).Name() != name || call.unprotected() {
+		call.Engine.Refuse()
+		return "", fault.NoKey("%.600q is not the stored key of a protected call of %s", key, name)
+	}
+	if err := call.Acquire(ctx); err != nil || call.Replays() {
+		return "", err
+	}
+	_, err = call.Answer(ctx, func(ctx context.Context) (Out, error) { return fromSavedInput(ctx, fn) })
+	return "", err
+}

@@ -1,0 +1,141 @@
+package typed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/failure"
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
+)
+
+const maxStepName = 256
+
+// Step is idempotency.Step.
+func Step[T any](ctx context.Context, name string, fn func(context.Context, string) (T, error)) (none T, err error) {
+	attempt := engine.AttemptFrom(ctx)
+	if err := checkStep(attempt, name, fn == nil, reflect.TypeFor[T]()); err != nil {
+		return none, stepError(name, err)
+	}
+	inner, key := attempt.Inside(name), engine.DownstreamKey(attempt.Key, attempt.Nonce, name)
+	run := func() (journal.Entry, error) {
+		value, err := fn(engine.WithAttempt(ctx, inner), key)
+		return stepOutcome(attempt, name, value, err)
+	}
+	var outcome journal.Entry
+	if attempt.Journal == nil {
+		outcome, err = run()
+	} else {
+		outcome, err = runOnce(ctx, inner, run)
+	}
+	if err != nil {
+		return none, err
+	}
+	return readStep[T](attempt, outcome)
+}
+
+func checkStep(attempt *engine.Attempt, name string, noFunction bool, value reflect.Type) error {
+	switch {
+	case attempt == nil:
+		return errors.New("it needs the context that the wrapped function or protected handler was given, " +
+			"or in a unit test that of idempotencytest.WithAttempt")
+	case attempt.Step != "":
+		return fmt.Errorf("it is inside %q, and steps do not nest; call it after that one returns", attempt.Step)
+	case strings.TrimSpace(name) == "" || len(name) > maxStepName || !utf8.ValidString(name):
+		return fmt.Errorf("its name must be UTF-8 text of 1 to %d bytes", maxStepName)
+	case noFunction:
+		return errors.New("its function is nil")
+	}
+	if attempt.Journal != nil {
+		if encrypted, otherCodec := attempt.Journal.Secrecy(); otherCodec && !encrypted {
+			return errNoSeal
+		}
+	}
+	if err := govalue.CheckType(value); err != nil {
+		return fmt.Errorf("its value cannot be saved: %w", err)
+	}
+	return nil
+}
+
+// runOnce returns the step's saved outcome, or runs it and saves that.
+func runOnce(ctx context.Context, step *engine.Attempt, run func() (journal.Entry, error)) (outcome journal.Entry, _ error) {
+	saved, err := step.Journal.Visit(ctx, journal.Value, step.Step)
+	switch {
+	case saved != nil:
+		return *saved, nil
+	case errors.Is(err, engine.ErrVisited):
+		err = errors.New("its name was used before in this attempt; give each step its own, and put any retry loop inside the step")
+	case err == nil:
+		err = step.Journal.Start(ctx, true)
+	}
+	if err != nil {
+		return outcome, stepError(step.Step, err)
+	}
+	defer step.Pending.Close(false)
+	if outcome, err = run(); err != nil {
+		return outcome, err
+	}
+	return outcome, step.Journal.Save(ctx, outcome, step.Pending.Close(outcome.Kind == journal.Failure))
+}
+
+// stepOutcome encodes how a step ended, or returns its ordinary error.
+func stepOutcome[T any](attempt *engine.Attempt, name string, value T, err error) (journal.Entry, error) {
+	entry := journal.Entry{Kind: journal.Value, Name: name}
+	if failed := failure.Of(err); failed != nil {
+		entry.Kind = journal.Failure
+		entry.Data, err = jsonio.Encode(failure.Store(failure.Protect(failed, isEncrypted(attempt), false)))
+	} else if err != nil {
+		return entry, err
+	} else if entry.Data, err = jsonio.Encode(value); err == nil {
+		_, err = jsonio.DecodeExact[T](entry.Data) // Once saved, it would stop every attempt.
+	}
+	if err != nil {
+		return entry, withhold(attempt, fmt.Errorf("idempotency: step %q ran, but its value cannot be saved: %w", name, encodeError{err}))
+	}
+	return entry, nil
+}
+
+// readStep gives every attempt the decoded copy. A failure is marked again, so
+// that a function that returns it ends its key.
+func readStep[T any](attempt *engine.Attempt, entry journal.Entry) (value T, err error) {
+	if entry.Kind == journal.Value {
+		value, err = jsonio.DecodeExact[T](entry.Data)
+	} else if stored, damage := jsonio.Decode[result.Failure](entry.Data); damage == nil {
+		return value, failure.Mark(failure.Protect(failure.Restore(stored), isEncrypted(attempt), false))
+	} else {
+		err = damage
+	}
+	if err != nil {
+		var none T
+		return none, withhold(attempt, fault.Store("the saved value of step %q of %s no longer fits its type, and is kept: %w", entry.Name, attempt.Key, err))
+	}
+	return value, nil
+}
+
+// isEncrypted is true where nothing is stored, too.
+func isEncrypted(attempt *engine.Attempt) bool {
+	if attempt.Journal == nil {
+		return true
+	}
+	encrypted, _ := attempt.Journal.Secrecy()
+	return encrypted
+}
+
+func withhold(attempt *engine.Attempt, reason error) error {
+	if attempt.Journal == nil {
+		return reason
+	}
+	return attempt.Journal.Withhold(reason)
+}
+
+func stepError(name string, err error) error {
+	return fmt.Errorf("idempotency: step %.*q did not run: %w", maxStepName, name, err)
+}
