@@ -77,7 +77,7 @@ var mutations = []mutation{
 		`cause.Op == "dial"`, "cause != nil"},
 
 	{"a failed request is repeated", "internal/engine/retry/retry.go",
-		"!r.wait(ctx, pause) || ", "true || "},
+		"!p.wait(ctx, r, pause) || ", "true || "},
 	{"a result has the longest budget", "internal/engine/retry/retry.go",
 		"p.timeout * 11 / 3", "p.timeout * 2"},
 	{"a throttled repeat does not settle an earlier send", "internal/engine/retry/retry.go",

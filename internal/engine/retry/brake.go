@@ -25,6 +25,8 @@ type brake struct {
 	lastUnearned time.Time
 	gap          time.Duration
 	holdEnds     time.Time
+	// moved is when a repeat last stored finished work.
+	moved time.Time
 }
 
 // admits reports whether the request may be sent now, and counts on it being sent.
@@ -45,10 +47,19 @@ func (b *brake) admits(r *request) bool {
 	return true
 }
 
-func (b *brake) noteAnswer() {
+func (b *brake) noteAnswer(r *request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.earned, b.gap = min(b.earned+repeatsPerAnswer, b.repeating), 0
+	if r.purpose == Finish && r.failures > 0 {
+		b.moved = time.Now()
+	}
+}
+
+func (b *brake) lastMoved() time.Time {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.moved
 }
 
 func (b *brake) noteFailure(r *request) {

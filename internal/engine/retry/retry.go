@@ -49,15 +49,17 @@ func New(store persistence.Store, timeout time.Duration) *Policy {
 	return p
 }
 
-// budget is for how long new tries may begin.
-func (p *Policy) budget(purpose Purpose) time.Duration {
-	switch purpose {
+// budgetEnd is when the last try may begin. A result that waits in a line which
+// is moving gets up to twice its budget.
+func (p *Policy) budgetEnd(r *request) time.Time {
+	switch r.purpose {
 	case Start:
-		return p.timeout
+		return r.began.Add(p.timeout)
 	case Tidy:
-		return p.timeout / 3
+		return r.began.Add(p.timeout / 3)
 	default:
-		return p.timeout * 11 / 3
+		budget := p.timeout * 11 / 3
+		return r.began.Add(budget + min(max(p.brake.lastMoved().Sub(r.began), 0), budget))
 	}
 }
 
@@ -66,10 +68,9 @@ type Send func(context.Context) (*persistence.Record, error)
 
 // request is a Send with its repeats.
 type request struct {
-	purpose Purpose
-	key     string
-	// end is the end of the budget.
-	end          time.Time
+	purpose      Purpose
+	key          string
+	began        time.Time
 	longestPause time.Duration
 	failures     int
 	// inDoubt says that a send may have been applied, or may still be.
@@ -80,7 +81,7 @@ type request struct {
 // budget is spent, or the context ends. Its error matches ErrRejected or
 // ErrUnavailable of package persistence only if no send can have been applied.
 func (p *Policy) Do(ctx context.Context, purpose Purpose, key string, send Send) (*persistence.Record, error) {
-	r := &request{purpose: purpose, key: key, end: time.Now().Add(p.budget(purpose)), longestPause: p.timeout / 4}
+	r := &request{purpose: purpose, key: key, began: time.Now(), longestPause: p.timeout / 4}
 	if deadline, ok := ctx.Deadline(); ok {
 		// A short invocation gets its tries closer together.
 		r.longestPause = min(r.longestPause, max(time.Until(deadline)/10, firstPause))
@@ -94,14 +95,14 @@ func (p *Policy) Do(ctx context.Context, purpose Purpose, key string, send Send)
 	for pause := firstPause; ; pause = min(2*pause, r.longestPause) {
 		record, err := p.try(ctx, r, send)
 		if IsAnswer(err) {
-			p.brake.noteAnswer()
+			p.brake.noteAnswer(r)
 			return record, err
 		}
 		if errors.Is(err, persistence.ErrRejected) || ctx.Err() != nil {
 			return nil, r.giveUp(err)
 		}
 		p.brake.noteFailure(r)
-		if !r.wait(ctx, pause) || !p.awaitTurn(ctx, r) {
+		if !p.wait(ctx, r, pause) || !p.awaitTurn(ctx, r) {
 			return nil, r.giveUp(err)
 		}
 	}
@@ -122,7 +123,7 @@ func NotApplied(err error) bool {
 
 func (p *Policy) awaitTurn(ctx context.Context, r *request) bool {
 	for pause := firstPause; !p.brake.admits(r); pause = r.askingPause() {
-		if !r.wait(ctx, pause) {
+		if !p.wait(ctx, r, pause) {
 			return false
 		}
 	}
@@ -133,9 +134,9 @@ func (p *Policy) awaitTurn(ctx context.Context, r *request) bool {
 func (r *request) askingPause() time.Duration { return max(r.longestPause/6, firstPause) }
 
 // wait pauses, and reports whether there is time for another try.
-func (r *request) wait(ctx context.Context, longest time.Duration) bool {
+func (p *Policy) wait(ctx context.Context, r *request, longest time.Duration) bool {
 	pause := r.jitter(longest)
-	return pause < time.Until(r.end) && sleep(ctx, pause)
+	return pause < time.Until(p.budgetEnd(r)) && sleep(ctx, pause)
 }
 
 // jitter is from half the limit to all of it. It depends only on the clock and

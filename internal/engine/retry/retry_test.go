@@ -196,6 +196,27 @@ func TestResultsOutlastAnOutageOfTenSeconds(t *testing.T) {
 	}
 }
 
+func TestResultsGetMoreTimeWhileTheirLineMoves(t *testing.T) {
+	for count, wantFailed := range map[int]bool{100: false, 400: true} {
+		scenario(t, func(s *server) {
+			free := s.began.Add(9 * time.Second) // From then on it takes 25 requests a second.
+			room := 0
+			s.rule = func(string) reply {
+				for ; !time.Now().Before(free); free = free.Add(time.Second / 25) {
+					room++
+				}
+				if room == 0 {
+					return reply{prompt, errThrottled}
+				}
+				room--
+				return reply{after: prompt}
+			}
+			assert.Equal(s, wantFailed, s.crowd(count, retry.Finish) > 0)
+			assert.InDelta(s, 17*time.Second, s.elapsed(), float64(5100*time.Millisecond))
+		})
+	}
+}
+
 func TestAShortInvocationTriesUntilNearItsEnd(t *testing.T) {
 	scenario(t, func(s *server) {
 		s.failsFor(2600*time.Millisecond, reply{prompt, errThrottled})
