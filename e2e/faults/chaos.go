@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"sync"
@@ -35,6 +37,18 @@ var storeFaults = []struct {
 	{rig.Answer500, "store requests answered 500"},
 	{rig.ApplyThen500, "store requests applied, then answered 500"},
 	{rig.Conflict, "store writes refused for a transaction conflict"}, // last, as reads have none
+}
+
+// playChaos loses, delays, throttles and fails requests, and kills processes at random.
+func playChaos(ctx context.Context, out io.Writer, count int, limit time.Duration) error {
+	t, err := newTrial(ctx, newMessages(count), timeout)
+	if err != nil {
+		return err
+	}
+	defer t.close()
+	t.proxy.SetRule(t.chaos.storeFault)
+	t.chaos.begin()
+	return t.run(ctx, out, limit)
 }
 
 // chaos decides what goes wrong, and counts it. Until begin, nothing does.

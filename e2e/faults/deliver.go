@@ -17,7 +17,6 @@ import (
 
 const (
 	workersEach = 3
-	batchSize   = 10
 	// maxServed retires a process before the rig has to drop any of its log.
 	maxServed = 500
 )
@@ -27,11 +26,8 @@ func (t *trial) deliver(ctx context.Context, limit time.Duration) error {
 	workers, ctx := errgroup.WithContext(ctx)
 	open, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for _, name := range examples {
+	for _, name := range examplesOf(t.messages) {
 		own := slices.DeleteFunc(slices.Clone(t.messages), func(m *message) bool { return m.example != name })
-		if len(own) == 0 {
-			continue
-		}
 		q := newQueue(own)
 		for range workersEach {
 			workers.Go(func() error {
@@ -54,8 +50,8 @@ func (t *trial) deliver(ctx context.Context, limit time.Duration) error {
 // feed plays Lambda to one process, until that is killed or has done its share.
 func (t *trial) feed(ctx context.Context, name example, worker *rig.Worker, q *queue) {
 	size, invoke := 1, invokeDirectly
-	if name == sqs {
-		size, invoke = batchSize, invokeWithBatch
+	if name.batchSize() > 0 {
+		size, invoke = name.batchSize(), invokeWithBatch
 	}
 	usual := 20 * time.Millisecond // the length of an invocation
 	for served := 0; served < maxServed; served += size {

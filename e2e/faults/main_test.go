@@ -16,20 +16,26 @@ import (
 
 func TestASmallRunKeepsTheGuarantee(t *testing.T) {
 	var out strings.Builder
-	r, err := run(t.Context(), &out, 200, 2*time.Minute)
+	err := playChaos(t.Context(), &out, 200, 2*time.Minute)
 	t.Log(&out)
 	require.NoError(t, err)
 
-	assert.Equal(t, 160, r.totals[sqs].committedOnce)
-	assert.Equal(t, 20, r.totals[ledger].committedOnce)
-	assert.Equal(t, 18, r.totals[payment].charges)
+	assert.Regexp(t, `160 +20 +0 +180 +with writes committed exactly once`, out.String())
+	assert.Regexp(t, `160 +18 +18 +196 +charged`, out.String())
 	for _, fault := range storeFaults {
 		assert.Contains(t, out.String(), fault.name)
 	}
 }
 
+func TestASmallOverloadLeavesNoResultUnstored(t *testing.T) {
+	var out strings.Builder
+	err := overload{throttled: time.Second, capacity: 200}.play(t.Context(), &out, 100, 2*time.Minute)
+	t.Log(&out)
+	require.NoError(t, err)
+}
+
 func calmTrial(t *testing.T, messages []*message) *trial {
-	trial, err := newTrial(t.Context(), messages)
+	trial, err := newTrial(t.Context(), messages, timeout)
 	require.NoError(t, err)
 	t.Cleanup(trial.close)
 	return trial
@@ -60,7 +66,7 @@ func TestARunEndsAtItsLimit(t *testing.T) {
 
 	r := judge(trial.messages)
 	require.Error(t, r.err())
-	for _, name := range examples {
+	for _, name := range r.examples {
 		assert.Equal(t, 1, r.totals[name].lost, name)
 	}
 }
@@ -83,6 +89,7 @@ func TestEachViolationIsReported(t *testing.T) {
 		{"was lost", func(m *message) { m.declined, m.requests = true, nil }},
 		{"acknowledged only 2 times", func(m *message) { m.answers = m.answers[:2] }},
 		{"different answers", func(m *message) { m.answers[1] = "declined" }},
+		{"went unstored", func(m *message) { m.once = true }},
 		{"committed 2 times", func(m *message) { m.commits = 2 }},
 		{"charged 2 times", func(m *message) { m.charges = 2 }},
 		{"under the keys", func(m *message) { m.requests[1] = "other" }},

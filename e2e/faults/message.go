@@ -2,21 +2,42 @@ package main
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 
 	"github.com/lambdaonce/lambdaonce/examples/provider"
 )
 
-// example is a directory under examples.
+// example is a program that takes messages.
 type example string
 
 const (
 	sqs     example = "sqs"     // batches; a charge, and an attached write
 	ledger  example = "ledger"  // phases; a write before the charge, and two after it
 	payment example = "payment" // only a charge
+	crowd   example = "crowd"   // large batches, 200 messages at once; only a charge
 )
 
-var examples = []example{sqs, ledger, payment}
+func (e example) dir() string {
+	if e == crowd {
+		return "e2e/faults/crowd"
+	}
+	return "examples/" + string(e)
+}
+
+// batchSize is 0 for one that is invoked directly.
+func (e example) batchSize() int { return map[example]int{sqs: 10, crowd: 400}[e] }
+
+func (e example) attachesWrites() bool { return e == sqs || e == ledger }
+
+func examplesOf(messages []*message) (names []example) {
+	for _, m := range messages {
+		if !slices.Contains(names, m.example) {
+			names = append(names, m.example)
+		}
+	}
+	return names
+}
 
 // message is one order, and all that came of it. Its number is its amount and its
 // ID, and so marks each of its effects.
@@ -24,6 +45,8 @@ type message struct {
 	number   int
 	example  example
 	declined bool
+	// once says that nothing in its scene excuses a second run.
+	once bool
 
 	deliveries int
 	// answers has one for each delivery that was acknowledged.
@@ -57,7 +80,7 @@ func newMessages(count int) []*message {
 
 func (m *message) id() string { return strconv.Itoa(m.number) }
 
-// body is an event that all three examples can read.
+// body is an event that every example can read.
 func (m *message) body() []byte {
 	card := "tok_visa"
 	if m.declined {

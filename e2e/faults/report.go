@@ -15,6 +15,7 @@ const maxListed = 20
 
 // report is the verdict on a run.
 type report struct {
+	examples   []example
 	totals     map[example]*totals
 	violations []string
 }
@@ -27,8 +28,8 @@ type totals struct {
 }
 
 func judge(messages []*message) *report {
-	r := &report{totals: map[example]*totals{}}
-	for _, name := range examples {
+	r := &report{examples: examplesOf(messages), totals: map[example]*totals{}}
+	for _, name := range r.examples {
 		r.totals[name] = new(totals)
 	}
 	for _, m := range messages {
@@ -45,7 +46,7 @@ func (m *message) repeats() int { return max(len(m.requests)-1, 0) }
 
 // lost says that some of the message's work is not done.
 func (m *message) lost() bool {
-	return len(m.requests) == 0 || !m.declined && m.charges == 0 || m.example != payment && m.commits == 0
+	return len(m.requests) == 0 || !m.declined && m.charges == 0 || m.example.attachesWrites() && m.commits == 0
 }
 
 func (m *message) violations() (found []string) {
@@ -59,6 +60,7 @@ func (m *message) violations() (found []string) {
 	check(m.lost(), "was lost: %d requests, %d charges, %d commits", len(m.requests), m.charges, m.commits)
 	check(len(m.answers) < copies, "was acknowledged only %d times in %d deliveries", len(m.answers), m.deliveries)
 	check(differ(m.answers), "got different answers: %q", m.answers)
+	check(m.once && m.repeats() > 0, "ran %d times, so a finished result went unstored", len(m.requests))
 	check(m.commits > 1, "was committed %d times", m.commits)
 	check(m.charges > 1 || differ(m.requests), "was charged %d times, under the keys %q", m.charges, m.requests)
 	check(m.certain > 1 || m.uncertain < m.repeats(),
@@ -91,13 +93,13 @@ func (r *report) print(out io.Writer, mishaps map[string]int, took time.Duration
 
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(table)
-	for _, name := range examples {
+	for _, name := range r.examples {
 		fmt.Fprintf(table, "%s\t", name)
 	}
 	fmt.Fprintln(table, "all\t")
 	row := func(label string, of func(*totals) int) {
 		all := 0
-		for _, name := range examples {
+		for _, name := range r.examples {
 			all += of(r.totals[name])
 			fmt.Fprintf(table, "%d\t", of(r.totals[name]))
 		}

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"sync"
+	"time"
 
 	"github.com/lambdaonce/lambdaonce/e2e/rig"
 	"github.com/lambdaonce/lambdaonce/e2e/rig/embedded"
@@ -30,13 +32,12 @@ type trial struct {
 	logged   []attempt
 }
 
-func newTrial(ctx context.Context, messages []*message) (_ *trial, err error) {
+func newTrial(ctx context.Context, messages []*message, timeout time.Duration) (_ *trial, err error) {
 	t := &trial{messages: messages, chaos: chaos{counts: map[string]int{}}, functions: map[example]rig.Function{}}
 	if t.server, err = embedded.Start(ctx); err != nil {
 		return nil, err
 	}
 	t.proxy = rig.StartProxy(t.server.URL, &rig.ProxyOptions{RefusedItems: true})
-	t.proxy.SetRule(t.chaos.storeFault)
 	t.front = httptest.NewServer(http.HandlerFunc(t.serveProvider))
 	defer func() {
 		if err != nil {
@@ -53,8 +54,8 @@ func newTrial(ctx context.Context, messages []*message) (_ *trial, err error) {
 	if t.entries, err = rig.CreateTable(ctx, t.server.URL, "userId", "entry"); err != nil {
 		return nil, err
 	}
-	for _, name := range examples {
-		binary, err := rig.Build(ctx, "examples/"+string(name))
+	for _, name := range examplesOf(messages) {
+		binary, err := rig.Build(ctx, name.dir())
 		if err != nil {
 			return nil, err
 		}
@@ -64,6 +65,22 @@ func newTrial(ctx context.Context, messages []*message) (_ *trial, err error) {
 		}}
 	}
 	return t, nil
+}
+
+// run delivers the messages, prints what came of them, and returns any violations.
+func (t *trial) run(ctx context.Context, out io.Writer, limit time.Duration) error {
+	fmt.Fprintf(out, "Delivering %d messages, at least %d times each, for at most %v.\n", len(t.messages), copies, limit)
+	began := time.Now()
+	if err := t.deliver(ctx, limit); err != nil {
+		return err
+	}
+	took := time.Since(began)
+	if err := t.collect(ctx); err != nil {
+		return err
+	}
+	r := judge(t.messages)
+	r.print(out, t.chaos.summary(), took)
+	return r.err()
 }
 
 func (t *trial) close() {
