@@ -66,6 +66,10 @@ const (
 	offsetMask    = flagRun - 1
 )
 
+// maxPooled bounds the memory of a document that is kept for reuse. The collector counts
+// a pool's content as live, and lets the heap grow to twice that.
+const maxPooled = 4 << 20
+
 var documents = sync.Pool{New: func() any { return new(Document) }}
 
 // Parse checks src, which must not change until Release.
@@ -112,7 +116,9 @@ func (d *Document) parse(src []byte, onlyUTF8 bool) (*Document, error) {
 // Release ends the use of d and its nodes, and drops its hold on the text.
 func (d *Document) Release() {
 	d.src, d.Flaws, d.members = nil, nil, d.members[:0]
-	documents.Put(d)
+	if cap(d.tokens)*int(unsafe.Sizeof(token{}))+cap(d.scratch)+cap(d.owned) <= maxPooled {
+		documents.Put(d)
+	}
 }
 
 // Root returns the outermost value.
