@@ -47,6 +47,7 @@ bench:
 # Every entry point on small and large inputs, with no peer.
 bench-wide:
 	go test -p 1 -run '^$$' -bench . -benchtime 200ms ./...
+	for module in $(ROUTERS) e2e/chi; do go -C $$module test -run '^$$' -bench . -benchtime 200ms . || exit; done
 
 lint:
 	$(GOLANGCI_LINT) run ./...

@@ -8,14 +8,28 @@ import (
 
 const httpRounds = 11
 
-func measureHTTP(context.Context, *programs) ([]row, error) {
+func measureHTTP(ctx context.Context, _ *programs) ([]row, error) {
+	valkey, err := httpbench.StartValkey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer valkey.Close()
+
 	var rows []row
-	for _, c := range httpbench.Cases() {
-		micros, err := inTurn(httpRounds, c.Ours, c.Fiber)
-		if err != nil {
-			return nil, err
+	for _, store := range []*httpbench.Valkey{valkey, nil} {
+		for _, c := range httpbench.Cases(store) {
+			micros, err := inTurn(httpRounds, c.Ours, c.Fiber)
+			if err != nil {
+				return nil, err
+			}
+			where, target := "Valkey at 1 ms", 2.0
+			if store == nil {
+				where, target = "In memory", noTarget
+			} else if c.Replay {
+				target = 1
+			}
+			rows = append(rows, row{where + ": time added to " + c.Name, fiber, "µs", micros[0], micros[1], target})
 		}
-		rows = append(rows, row{"HTTP: time added to " + c.Name, fiber, "µs", micros[0], micros[1], 2})
 	}
 	return rows, nil
 }

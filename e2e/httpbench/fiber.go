@@ -1,6 +1,7 @@
 package httpbench
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"net/http"
 
@@ -18,7 +19,11 @@ type theirs struct {
 func newFiber(w workload, protected bool) (server, error) {
 	s, app := new(theirs), fiber.New()
 	if protected {
-		app.Use(idempotency.New(idempotency.Config{KeyHeader: "Idempotency-Key", KeyScope: scopeAndFingerprint}))
+		config := idempotency.Config{KeyHeader: "Idempotency-Key", KeyScope: scopeAndFingerprint}
+		if w.valkey != nil {
+			config.Storage, config.Lock = fiberStorage{client: w.valkey.client}, fiberLock{w.valkey.client, rand.Text()}
+		}
+		app.Use(idempotency.New(config))
 	}
 	app.Post("/payments", func(c fiber.Ctx) error {
 		s.count++

@@ -1,9 +1,10 @@
 // Package httpbench measures the time that httpkey and Fiber's idempotency
-// middleware add to a request, each with its store in memory and no network.
+// middleware add to a request, each with its store in memory, or both on one Valkey.
 package httpbench
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"net/http"
 	"runtime"
@@ -20,17 +21,23 @@ const (
 // returns the microseconds that its middleware adds to one request.
 type Case struct {
 	Name        string
+	Replay      bool
 	Ours, Fiber func() (float64, error)
 }
 
-// Cases returns first requests and replays, with small and large bodies.
-func Cases() []Case {
+// Cases returns first requests and replays, with small and large bodies. With a nil
+// Valkey, each side has its store in memory.
+func Cases(valkey *Valkey) []Case {
 	var cases []Case
 	for _, w := range workloads() {
+		if w.valkey = valkey; valkey != nil {
+			w.requests = 50
+		}
 		cases = append(cases, Case{
-			Name:  w.name,
-			Ours:  func() (float64, error) { return w.added(newOurs) },
-			Fiber: func() (float64, error) { return w.added(newFiber) },
+			Name:   w.name,
+			Replay: w.replay,
+			Ours:   func() (float64, error) { return w.added(newOurs) },
+			Fiber:  func() (float64, error) { return w.added(newFiber) },
 		})
 	}
 	return cases
@@ -41,6 +48,7 @@ type workload struct {
 	body              []byte
 	replay            bool
 	requests          int // in one sample
+	valkey            *Valkey
 }
 
 func workloads() []workload {
@@ -91,6 +99,11 @@ func (w workload) added(start newServer) (float64, error) {
 // prepare returns a function that sends n requests to a new server, and checks
 // their answers and how many reached the handler.
 func (w workload) prepare(start newServer, protected bool, n int) (func() error, error) {
+	if w.valkey != nil {
+		if err := w.valkey.client.FlushAll(context.Background()).Err(); err != nil {
+			return nil, err
+		}
+	}
 	s, err := start(w, protected)
 	if err != nil {
 		return nil, err

@@ -8,7 +8,9 @@ import (
 	"net/http/httptest"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
+	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/memstore"
+	"github.com/lambdaonce/lambdaonce/persistence/redisstore"
 )
 
 // ours uses one request and one ResponseWriter again and again, as fasthttp does.
@@ -38,7 +40,11 @@ func newOurs(w workload, protected bool) (server, error) {
 	if !protected {
 		return s, nil
 	}
-	once, err := httpkey.Middleware(httpkey.Config{Name: "api", Store: memstore.New(), Scope: func(r *http.Request) (string, error) {
+	var store persistence.Store = memstore.New()
+	if w.valkey != nil {
+		store = redisstore.New(w.valkey.client, nil)
+	}
+	once, err := httpkey.Middleware(httpkey.Config{Name: "api", Store: store, Scope: func(r *http.Request) (string, error) {
 		return r.Header.Get("X-Account"), nil
 	}})
 	if err != nil {

@@ -154,3 +154,11 @@ func TestWrapMiddlewareTakesNoFailureForASuccess(t *testing.T) {
 	AssertReplay(t, send(Request{Key: "k"}), send(Request{Key: "k"}))
 	assert.Equal(t, []string{"row"}, idempotencytest.Committed[string](store))
 }
+
+func BenchmarkEcho(b *testing.B) {
+	Time(b, func(config httpkey.Config, h http.Handler) http.Handler {
+		e := echo.New()
+		e.POST("/orders", echo.WrapHandler(h), once(b, config))
+		return e
+	})
+}

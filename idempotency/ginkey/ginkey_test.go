@@ -139,3 +139,11 @@ func TestTheGinContextCarriesTheAttempt(t *testing.T) {
 	assert.Equal(t, []any{502, 201, first.Body}, []any{first.Status, second.Status, second.Body})
 	assert.Equal(t, []int{2}, idempotencytest.Committed[int](store))
 }
+
+func BenchmarkGin(b *testing.B) {
+	Time(b, func(config httpkey.Config, h http.Handler) http.Handler {
+		router := gin.New()
+		router.POST("/orders", once(b, config), gin.WrapH(h))
+		return router
+	})
+}

@@ -53,6 +53,16 @@ func BenchmarkReplay(b *testing.B) {
 				built.Body = io.NopCloser(strings.NewReader(r.Body))
 				h.ServeHTTP(httptest.NewRecorder(), built)
 			})
+			if i == 0 {
+				hook := Protect(b, httpkey.Config{Mode: httpkey.Webhook, KeyPath: "[0].sku"}, created)
+				run("net-http-webhook", func() {
+					built.Body = io.NopCloser(strings.NewReader(r.Body))
+					w := httptest.NewRecorder()
+					if hook.ServeHTTP(w, built); w.Code != http.StatusOK {
+						b.Fatal(w.Body)
+					}
+				})
+			}
 			run("RESTAPI", typedSender(b, httpkey.RESTAPI, restAPI.event(b, r)))
 			run("HTTPAPI", typedSender(b, httpkey.HTTPAPI, httpAPI.event(b, r)))
 			run("ALB", typedSender(b, httpkey.ALB, albMulti.event(b, r)))
