@@ -55,6 +55,8 @@ var flagNames = strings.NewReplacer(
 	"Options.ExpiryAttr", "--expiry-attr", "Options.LeaseAttr", "--lease-attr",
 	"Options.FingerprintAttr", "--fingerprint-attr", "Options.DataAttr", "--data-attr", "Options.Prefix", "--redis-prefix",
 	"in Options", "with the layout flags", "in the options", "with the layout flags",
+	"pgstore: ", "", "Options.Table", "--table", "Options.Schema", "--schema",
+	"Store.CreateTable or ", "", "Store.DeleteExpired", "lambdaonce delete-expired",
 	"redisstore: ", "", "use a cluster client", "add --redis-cluster", "context deadline exceeded", "--timeout has passed",
 )
 

@@ -35,8 +35,9 @@ var commands = []command{
 	{"release", "End an attempt, so that the next call runs as an uncertain retry", "--table idempotency " + byEvent, true, releaseCommand},
 	{"complete", "Store an outcome, so that every later call replays it", "--table idempotency --result receipt.json " + byEvent, true, completeCommand},
 	{"forget", "Erase a record, so that the next call runs as the first", "--table idempotency " + byEvent, true, forgetCommand},
-	{"create-table", "Create an on-demand table with its TTL and index", "--table idempotency", false, createTableCommand},
-	{"check-table", "Check a table's keys, TTL attribute, index and replicas", "--table idempotency", false, checkTableCommand},
+	{"create-table", "Create a table in DynamoDB or PostgreSQL", "--table idempotency", false, createTableCommand},
+	{"check-table", "Check a table for what makes calls fail, repeat or cost more", "--table idempotency", false, checkTableCommand},
+	{"delete-expired", "Delete the expired rows of a PostgreSQL table", "--postgres postgres://app@localhost/ledger", false, deleteExpiredCommand},
 }
 
 // invocation is one run of a command.
@@ -163,7 +164,7 @@ func overview() string {
 	var text strings.Builder
 	text.WriteString("Find, inspect and repair idempotency records.\n\nUsage: lambdaonce COMMAND [flags]\n\nCommands:\n")
 	for _, c := range commands {
-		fmt.Fprintf(&text, "  %-14s%s\n", c.name, c.summary)
+		fmt.Fprintf(&text, "  %-16s%s\n", c.name, c.summary)
 	}
 	return text.String() + "\nExit codes:\n" + exitCodeHelp + "\nRun lambdaonce COMMAND --help for its flags.\n"
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
+	"github.com/lambdaonce/lambdaonce/persistence/pgstore"
 	"github.com/lambdaonce/lambdaonce/persistence/redisstore"
 )
 
@@ -21,12 +22,14 @@ import (
 type location struct {
 	*invocation
 	*table
+	postgres              *postgres
 	redisURL, redisPrefix string
 	redisCluster          bool
 }
 
 func newLocation(inv *invocation) *location {
 	l := &location{invocation: inv, table: newTable(inv)}
+	l.postgres = newPostgres(inv, l.table)
 	flags := inv.group("Valkey or Redis, in place of a table")
 	flags.StringVar(&l.redisURL, "redis", "", "a redis:// or rediss:// `URL`; the password may be in $REDISCLI_AUTH")
 	flags.StringVar(&l.redisPrefix, "redis-prefix", "idempotency:", "the `text` before each key")
@@ -47,16 +50,24 @@ func (l *location) use(format persistence.Format, do func(context.Context, *engi
 }
 
 func (l *location) open(format persistence.Format, do func(context.Context, persistence.Store) error) error {
+	onPostgres, err := l.postgres.chosen()
 	if err := cmp.Or(
+		err,
 		l.exclude("redis", "table", "region", "profile", "endpoint-url"),
 		l.require("redis", "redis-prefix", "redis-cluster"),
 	); err != nil {
 		return err
 	}
+	if format != persistence.Native && l.given("redis", "postgres") != "" {
+		return exitUsage.errorf("keys in a Powertools format are kept only in DynamoDB")
+	}
+	if onPostgres {
+		return l.postgres.use(func(ctx context.Context, store *pgstore.Store) error { return do(ctx, store) })
+	}
 	ctx, cancel := l.context()
 	defer cancel()
 	if l.given("redis") != "" {
-		return l.useRedis(ctx, format, do)
+		return l.useRedis(ctx, do)
 	}
 	client, err := l.connect(ctx)
 	if err != nil {
@@ -65,10 +76,7 @@ func (l *location) open(format persistence.Format, do func(context.Context, pers
 	return do(ctx, dynamostore.New(client, l.name, &l.layout))
 }
 
-func (l *location) useRedis(ctx context.Context, format persistence.Format, do func(context.Context, persistence.Store) error) error {
-	if format != persistence.Native {
-		return exitUsage.errorf("keys in a Powertools format are kept only in DynamoDB")
-	}
+func (l *location) useRedis(ctx context.Context, do func(context.Context, persistence.Store) error) error {
 	client, err := l.redisClient()
 	if bad, ok := errors.AsType[*url.Error](err); ok {
 		err = bad.Err // The URL may hold a password.

@@ -93,8 +93,13 @@ type finding struct {
 }
 
 func (r tableReport) print(p *printer) {
+	r.printFindings(p, "it has the right keys and TTL attribute, and no replicas")
+	p.field("Index", cmp.Or(r.Index, "none, so a sweep scans the table: if you sweep, run create-table --add-index"))
+}
+
+func (r tableReport) printFindings(p *printer, ready string) {
 	if len(r.Findings) == 0 {
-		p.line(fmt.Sprintf("Table %s is ready: it has the right keys and TTL attribute, and no replicas.", r.Table))
+		p.line(fmt.Sprintf("Table %s is ready: %s.", r.Table, ready))
 	}
 	for _, f := range r.Findings {
 		if f.Severe {
@@ -103,25 +108,35 @@ func (r tableReport) print(p *printer) {
 			p.field("Warning", f.Message)
 		}
 	}
-	p.field("Index", cmp.Or(r.Index, "none, so a sweep scans the table: if you sweep, run create-table --add-index"))
+}
+
+// err has the exit code of the worst finding.
+func (r tableReport) err() (err error) {
+	for _, f := range r.Findings {
+		if f.Severe {
+			return exitUnsafeTable.errorf("calls on table %s fail or can run twice", r.Table)
+		}
+		err = exitTableWarning.errorf("table %s has warnings", r.Table)
+	}
+	return err
 }
 
 func createTableCommand(inv *invocation) func() (report, error) {
 	t := newTable(inv)
 	addIndex := inv.group("An existing table").Bool("add-index", false, "give it the index of unfinished work, which a new table always has")
-	return func() (report, error) {
+	return newPostgres(inv, t).or(true, func() (report, error) {
 		return t.check(func(ctx context.Context, client *dynamodb.Client) error {
 			if err := dynamostore.CreateTable(ctx, client, t.name, &t.layout); err != nil || !*addIndex {
 				return err
 			}
 			return dynamostore.AddIndex(ctx, client, t.name)
 		})
-	}
+	})
 }
 
 func checkTableCommand(inv *invocation) func() (report, error) {
 	t := newTable(inv)
-	return func() (report, error) { return t.check(nil) }
+	return newPostgres(inv, t).or(false, func() (report, error) { return t.check(nil) })
 }
 
 func (t *table) check(prepare func(context.Context, *dynamodb.Client) error) (report, error) {
@@ -152,11 +167,6 @@ func (t *table) check(prepare func(context.Context, *dynamodb.Client) error) (re
 	}
 	for _, f := range findings {
 		checked.Findings = append(checked.Findings, finding{f.Check, f.Severe, flagNames.Replace(f.Message)})
-		if f.Severe {
-			err = exitUnsafeTable.errorf("calls on table %s fail or can run twice", t.name)
-		} else if err == nil {
-			err = exitTableWarning.errorf("table %s has warnings", t.name)
-		}
 	}
-	return checked, err
+	return checked, checked.err()
 }
