@@ -41,6 +41,9 @@ type Stored struct {
 	Kind    result.Kind
 	Data    []byte
 	Expires time.Time
+	// Checked is shared with the cached copy, for a reader to note that it has found
+	// the data sound.
+	Checked *atomic.Bool
 
 	fingerprint string
 }
@@ -158,7 +161,7 @@ func (c *Call) read(ctx context.Context, record *persistence.Record) (*Stored, e
 }
 
 func (c *Call) remember(record *persistence.Record, content result.Content) *Stored {
-	stored := Stored{Kind: content.Kind, Data: content.Data, Expires: record.Expires, fingerprint: record.Fingerprint}
+	stored := Stored{Kind: content.Kind, Data: content.Data, Expires: record.Expires, Checked: new(atomic.Bool), fingerprint: record.Fingerprint}
 	c.cache.add(c.key, stored)
 	return &stored
 }

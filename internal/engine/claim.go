@@ -12,8 +12,10 @@ import (
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-// A waiting duplicate reads at intervals that grow between these.
+// A waiting duplicate pauses for a share of the time that it has waited, within
+// these bounds, so that it is late by a sixteenth on average.
 const (
+	pollShare = 8
 	firstPoll = 10 * time.Millisecond
 	lastPoll  = 500 * time.Millisecond
 )
@@ -91,7 +93,7 @@ func (c *Call) inherit(ctx context.Context, claim *persistence.Record) (journal.
 // if it is gone. It waits for a running attempt as long as Wait allows.
 // The store was asked for the record at the given time.
 func (c *Call) outwait(ctx context.Context, stored *persistence.Record, asked time.Time) (*persistence.Record, error) {
-	for interval := firstPoll; ; interval = min(interval*3/2, lastPoll) {
+	for {
 		now := time.Now()
 		if stored == nil || stored.Expired(now) {
 			return nil, nil
@@ -108,8 +110,9 @@ func (c *Call) outwait(ctx context.Context, stored *persistence.Record, asked ti
 		if !stored.Running(judged) {
 			return stored, nil
 		}
-		running := stored
-		if patience := c.Wait - now.Sub(c.began); patience > 0 && sleep(ctx, min(interval, patience), c.request.Gone) {
+		running, waited := stored, now.Sub(c.began)
+		interval := min(max(waited/pollShare, firstPoll), lastPoll)
+		if patience := c.Wait - waited; patience > 0 && sleep(ctx, min(interval, patience), c.request.Gone) {
 			var err error
 			asked = time.Now()
 			if stored, err = c.get(ctx, c.key); err == nil {

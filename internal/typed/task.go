@@ -97,7 +97,8 @@ func (t *task[Out]) replay(ctx context.Context, stored *engine.Stored, wantJSON 
 		t.answer.Out, err = t.runner.codec.Decode(ctx, t.key, data)
 	case !wantJSON:
 		t.answer.Out, err = jsonio.DecodeExact[Out](data)
-	case jsonio.Valid(data):
+	case stored.Checked.Load() || jsonio.Valid(data):
+		stored.Checked.Store(true)
 		t.answer.JSON = data
 	default:
 		err = errors.New("it is not JSON")
