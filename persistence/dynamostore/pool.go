@@ -1,6 +1,7 @@
 package dynamostore
 
 import (
+	"bytes"
 	"io"
 	"math"
 	"net/http"
@@ -50,11 +51,8 @@ func (p *pool) adopt(client aws.HTTPClient) {
 }
 
 func (p *pool) Do(request *http.Request) (*http.Response, error) {
-	if request.Body != nil {
-		// This hides the body's WriteTo. The SDK closes the body when the reply starts,
-		// and WriteTo then returns io.EOF as an error. If net/http has yet to check for
-		// the body's end, it drops the connection and the reply with it.
-		request.Body = struct{ io.ReadCloser }{request.Body}
+	if err := settleBody(request); err != nil {
+		return nil, err
 	}
 	if p.room.Add(-1) < 0 || p.distrust.Load() {
 		p.room.Add(1)
@@ -62,6 +60,28 @@ func (p *pool) Do(request *http.Request) (*http.Response, error) {
 	}
 	defer p.room.Add(1)
 	return p.shared.Do(request)
+}
+
+// smallBody is about the most that fits net/http's write buffer beside the headers.
+const smallBody = 4 << 10
+
+// settleBody replaces the SDK's wrapper around a request's body.
+func settleBody(request *http.Request) error {
+	if request.Body == nil {
+		return nil
+	}
+	if request.ContentLength <= 0 || request.ContentLength > smallBody {
+		// This hides the body's WriteTo. The SDK closes the body when the reply starts,
+		// and WriteTo then returns io.EOF as an error. If net/http has yet to check for
+		// the body's end, it drops the connection and the reply with it.
+		request.Body = struct{ io.ReadCloser }{request.Body}
+		return nil
+	}
+	// net/http sends the headers by themselves unless it sees that the body is in memory.
+	body := make([]byte, request.ContentLength)
+	_, err := io.ReadFull(request.Body, body)
+	request.Body = io.NopCloser(bytes.NewReader(body))
+	return err
 }
 
 func (p *pool) closeIdle() {

@@ -1,6 +1,7 @@
 package dynamostore_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -75,6 +76,32 @@ func TestConnectionsAreReusedPastTheSDKsIdleLimit(t *testing.T) {
 	// On a busy machine, net/http drops a connection now and then.
 	assert.Less(t, c.wave(store, 30), 10, "the SDK alone opens 20")
 	assert.Less(t, c.wave(dynamostore.New(c.client, "payments", nil), 10), 5, "the first ten are the client's own")
+}
+
+// countedConn counts its writes.
+type countedConn struct {
+	net.Conn
+	writes *atomic.Int64
+}
+
+func (c countedConn) Write(data []byte) (int, error) {
+	c.writes.Add(1)
+	return c.Conn.Write(data)
+}
+
+func TestASmallRequestIsOneWrite(t *testing.T) {
+	var writes atomic.Int64
+	c := newCrowd(t, func(transport *http.Transport) {
+		transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			return countedConn{conn, &writes}, err
+		}
+	})
+	store := dynamostore.New(c.client, "payments", nil)
+	for c.wave(store, 1) > 0 { // until no handshake is among the writes
+		writes.Store(0)
+	}
+	assert.EqualValues(t, 1, writes.Load())
 }
 
 func TestAnIdleLimitThatTheUserChoseStands(t *testing.T) {
