@@ -16,7 +16,8 @@ func TestSampleEventsCostTheirBudgetAndNameTheirErrors(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "examples/payment")
 	worker := rig.Use(w.function.Start(t.Context()))(t)
-	assert.Zero(t, w.store.Reset(), "requests at start-up")
+	assert.Equal(t, map[string]int{"GetItem": 1}, w.store.Counts(), "requests at start-up")
+	w.store.Reset()
 
 	for _, step := range []struct {
 		event     string
@@ -53,6 +54,7 @@ func TestAFaultOnEitherWriteStillChargesOnce(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, "examples/payment")
 			worker := rig.Use(w.function.Start(t.Context()))(t)
+			w.store.Reset()
 			// The first try of the claim, and the first try after the charge.
 			var afterCharge atomic.Int32
 			w.store.SetRule(func(r rig.Request) rig.Fault {

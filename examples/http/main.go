@@ -17,8 +17,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambda"
-	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"github.com/lambdaonce/lambdaonce/examples/provider"
 	"github.com/lambdaonce/lambdaonce/idempotency/httpkey"
@@ -41,11 +39,11 @@ func serveOnLambda() error {
 	if table == "" || providerURL == "" {
 		return errors.New("set IDEMPOTENCY_TABLE and PROVIDER_URL")
 	}
-	cfg, err := config.LoadDefaultConfig(context.Background())
+	store, err := dynamostore.Open(context.Background(), table, nil)
 	if err != nil {
 		return err
 	}
-	handler, err := newAPI(dynamostore.New(dynamodb.NewFromConfig(cfg), table, nil), httpkey.IAMRole, provider.Client{URL: providerURL})
+	handler, err := newAPI(store, httpkey.IAMRole, provider.Client{URL: providerURL})
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,6 @@ import (
 	"os"
 
 	"github.com/aws/aws-lambda-go/lambda"
-	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"github.com/lambdaonce/lambdaonce/examples/provider"
 	"github.com/lambdaonce/lambdaonce/idempotency"
@@ -36,11 +34,10 @@ func main() {
 	if table == "" || ledgerTable == "" || providerURL == "" {
 		log.Fatal("set IDEMPOTENCY_TABLE, LEDGER_TABLE and PROVIDER_URL")
 	}
-	cfg, err := config.LoadDefaultConfig(context.Background())
+	store, err := dynamostore.Open(context.Background(), table, nil)
 	if err != nil {
 		log.Fatal(err)
 	}
-	store := dynamostore.New(dynamodb.NewFromConfig(cfg), table, nil)
 	handler, err := newHandler(store, ledger{table: ledgerTable, provider: provider.Client{URL: providerURL}})
 	if err != nil {
 		log.Fatal(err)

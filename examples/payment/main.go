@@ -9,8 +9,6 @@ import (
 	"os"
 
 	"github.com/aws/aws-lambda-go/lambda"
-	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"github.com/lambdaonce/lambdaonce/examples/provider"
 	"github.com/lambdaonce/lambdaonce/idempotency"
@@ -65,10 +63,9 @@ func main() {
 	if table == "" || providerURL == "" {
 		log.Fatal("set IDEMPOTENCY_TABLE and PROVIDER_URL")
 	}
-	cfg, err := config.LoadDefaultConfig(context.Background())
+	store, err := dynamostore.Open(context.Background(), table, nil)
 	if err != nil {
 		log.Fatal(err)
 	}
-	store := dynamostore.New(dynamodb.NewFromConfig(cfg), table, nil)
 	lambda.Start(newHandler(store, provider.Client{URL: providerURL}))
 }

@@ -10,8 +10,6 @@ import (
 	"os"
 
 	"github.com/aws/aws-lambda-go/lambda"
-	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/lambdaonce/lambdaonce/examples/provider"
@@ -78,11 +76,11 @@ func main() {
 	if table == "" || shipments == "" || providerURL == "" {
 		log.Fatal("set IDEMPOTENCY_TABLE, SHIPMENTS_TABLE and PROVIDER_URL")
 	}
-	cfg, err := config.LoadDefaultConfig(context.Background())
+	store, err := dynamostore.Open(context.Background(), table, nil)
 	if err != nil {
 		log.Fatal(err)
 	}
-	handler, err := newHandler(dynamostore.New(dynamodb.NewFromConfig(cfg), table, nil), warehouse{
+	handler, err := newHandler(store, warehouse{
 		shipments: shipments,
 		provider:  provider.Client{URL: providerURL},
 		log:       slog.New(slog.NewJSONHandler(os.Stdout, nil)),

@@ -19,8 +19,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambda"
-	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/lambdaonce/lambdaonce/examples/provider"
@@ -48,11 +46,11 @@ func serveOnLambda() error {
 	if err != nil {
 		return fmt.Errorf("WEBHOOK_SECRET: %w", err)
 	}
-	cfg, err := config.LoadDefaultConfig(context.Background())
+	store, err := dynamostore.Open(context.Background(), table, nil)
 	if err != nil {
 		return err
 	}
-	handler, err := hook{signer, provider.Client{URL: providerURL}}.handler(dynamostore.New(dynamodb.NewFromConfig(cfg), table, nil))
+	handler, err := hook{signer, provider.Client{URL: providerURL}}.handler(store)
 	if err != nil {
 		return err
 	}
