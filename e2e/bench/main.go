@@ -26,7 +26,8 @@ type section struct {
 
 func sections() []section {
 	return []section{
-		{"start", "Cold start", measureStart},
+		{"start", "A cold start over TLS", measureStart},
+		{"warm", "A whole warm invocation over TLS", measureWarm},
 		{"batches", "Batches", measureBatches},
 		{"http", "HTTP", measureHTTP},
 		{"units", "Write units", measureWriteUnits},

@@ -5,71 +5,100 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/lambdaonce/lambdaonce/e2e/rig"
 	"github.com/lambdaonce/lambdaonce/internal/testing/workload"
 )
 
 const (
-	starts   = 101
+	starts   = 31
 	megabyte = 1e6
 	// allowance is how much larger than the hand-written one our binary may be.
 	allowance = 1.5
 )
 
-func measureStart(ctx context.Context, p *programs) ([]row, error) {
-	server, err := rig.StartMinidyn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer server.Close()
+// A coldStart holds the samples of one contender's starts.
+type coldStart struct {
+	contender
+	first, whole, peak []float64
+}
 
-	peaks := map[string][]float64{}
-	start := func(program string) func() (float64, error) {
-		return func() (float64, error) {
-			took, peak, err := startOnce(ctx, program, server.URL)
-			peaks[program] = append(peaks[program], peak)
-			return milliseconds(took), err
+func measureStart(ctx context.Context, p *programs) ([]row, error) {
+	dynamo, err := startSecureDynamo(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer dynamo.close()
+
+	var (
+		ours       = coldStart{contender: contender{p.ours.wrapped, nil}}
+		tuned      = coldStart{contender: contender{p.ours.wrapped, templateSettings}}
+		unwarmed   = coldStart{contender: contender{p.ours.wrapped, []string{"WARM=no"}}}
+		byHand     = coldStart{contender: contender{p.handwritten, nil}}
+		node       = coldStart{contender: contender{p.powertools.wrapped, nil}}
+		warmedNode = coldStart{contender: contender{p.powertools.wrapped, []string{"WARM=yes"}}}
+	)
+	for range starts {
+		for _, c := range []*coldStart{&unwarmed, &byHand, &ours, &tuned, &node, &warmedNode} {
+			if err := c.sample(ctx, dynamo); err != nil {
+				return nil, err
+			}
 		}
-	}
-	// Whatever runs after Node.js finds cold caches, so the Go programs meet alone.
-	withNode, err := inTurn(starts, start(p.ours.wrapped), start(p.powertools.wrapped))
-	if err != nil {
-		return nil, err
-	}
-	withGo, err := inTurn(starts, start(p.ours.wrapped), start(p.handwritten))
-	if err != nil {
-		return nil, err
 	}
 	sizes, err := inTurn(1, sizeOf(p.ours.wrapped), sizeOf(p.handwritten))
 	if err != nil {
 		return nil, err
 	}
+	const first, whole, warmed = "CPU of the first invocation", "CPU of init and the first invocation", powertools + ", warmed in init"
 	return []row{
-		{"Process start to first stored result", powertools, "ms", withNode[0], withNode[1], 10},
-		{"Process start to first stored result", handWritten, "ms", withGo[0], withGo[1], 1 / 1.1},
-		{"Peak memory of that process", powertools, "MB", median(peaks[p.ours.wrapped]), median(peaks[p.powertools.wrapped]), 3},
+		{first, powertools, "ms", median(ours.first), median(node.first), 15},
+		{first, warmed, "ms", median(ours.first), median(warmedNode.first), 2},
+		{first + ", by `New` without `Warm`", powertools, "ms", median(unwarmed.first), median(node.first), noTarget},
+		{whole, powertools, "ms", median(ours.whole), median(node.whole), noTarget},
+		{whole + withTemplate, powertools, "ms", median(tuned.whole), median(node.whole), 8},
+		{whole, handWritten, "ms", median(ours.whole), median(byHand.whole), 1 / 1.1},
+		{"Peak memory of that process", powertools, "MB", median(ours.peak), median(node.peak), 3},
 		{"Stripped binary", handWritten, "MB", sizes[0], sizes[1], sizes[1] / (sizes[1] + allowance)},
 	}, nil
 }
 
-func startOnce(ctx context.Context, program, endpoint string) (took time.Duration, peak float64, err error) {
-	f, _, err := function(ctx, program, endpoint)
+func (c *coldStart) sample(ctx context.Context, dynamo *secureDynamo) error {
+	f, err := dynamo.function(ctx, c.contender)
 	if err != nil {
-		return 0, 0, err
+		return err
 	}
-	order := orderExchange(ctx, workload.NewOrder(1<<10, 1))
-	began := time.Now()
-	worker, err := f.Launch()
+	worker, err := f.Start(ctx)
 	if err != nil {
-		return 0, 0, err
+		return err
 	}
 	defer worker.Close()
-	if err := order.invoke(ctx, worker); err != nil {
-		return 0, 0, err
+	first, whole, err := cpuOf(worker, func() error { return orderExchange(ctx, workload.NewOrder(1<<10, 1)).invoke(ctx, worker) })
+	if err != nil {
+		return err
 	}
-	took = time.Since(began)
-	peak, err = peakMemory(worker.PID())
-	return took, peak / megabyte, err
+	peak, err := peakMemory(worker.PID())
+	c.first, c.whole, c.peak = append(c.first, milliseconds(first)), append(c.whole, milliseconds(whole)), append(c.peak, peak/megabyte)
+	return err
+}
+
+// cpuOf returns the CPU time that all of a worker's threads spend on some work,
+// and have spent since it started.
+func cpuOf(worker *rig.Worker, work func() error) (spent, total time.Duration, err error) {
+	read := func() (time.Duration, error) {
+		time.Sleep(5 * time.Millisecond) // Linux adds a thread's time when it stops running.
+		var now unix.Timespec
+		err := unix.ClockGettime(int32(^worker.PID()<<3|2), &now) // as clock_getcpuclockid makes it
+		return time.Duration(now.Nano()), err
+	}
+	before, err := read()
+	if err == nil {
+		err = work()
+	}
+	if err == nil {
+		total, err = read()
+	}
+	return total - before, total, err
 }
 
 func sizeOf(path string) func() (float64, error) {

@@ -1,17 +1,23 @@
-// The least that can serve Lambda's Runtime API. AWS's own client for Node.js does more.
+// The least that can serve Lambda's Runtime API. AWS's own client for Node.js is native code, and was not measured.
 import { request } from 'node:http';
-import { text } from 'node:stream/consumers';
 
 const base = `http://${process.env.AWS_LAMBDA_RUNTIME_API}/2018-06-01/runtime/invocation`;
 
 const send = (method, path, body) =>
-  new Promise((resolve, reject) => request(base + path, { method }, resolve).on('error', reject).end(body));
+  new Promise((resolve, reject) => {
+    const read = (reply) => {
+      const chunks = [];
+      reply.on('data', (chunk) => chunks.push(chunk));
+      reply.on('end', () => resolve({ headers: reply.headers, text: Buffer.concat(chunks).toString() }));
+    };
+    request(base + path, { method }, read).on('error', reject).end(body);
+  });
 
 export async function serve(handler) {
   for (;;) {
-    const next = await send('GET', '/next');
-    const deadline = Number(next.headers['lambda-runtime-deadline-ms']);
-    const response = await handler(JSON.parse(await text(next)), { getRemainingTimeInMillis: () => deadline - Date.now() });
-    await text(await send('POST', `/${next.headers['lambda-runtime-aws-request-id']}/response`, JSON.stringify(response)));
+    const { headers, text } = await send('GET', '/next');
+    const deadline = Number(headers['lambda-runtime-deadline-ms']);
+    const response = await handler(JSON.parse(text), { getRemainingTimeInMillis: () => deadline - Date.now() });
+    await send('POST', `/${headers['lambda-runtime-aws-request-id']}/response`, JSON.stringify(response));
   }
 }

@@ -11,8 +11,6 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-lambda-go/lambda"
-	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"github.com/lambdaonce/lambdaonce/e2e/bench/heavy"
 	"github.com/lambdaonce/lambdaonce/idempotency"
@@ -23,11 +21,10 @@ import (
 )
 
 func main() {
-	cfg, err := config.LoadDefaultConfig(context.Background())
+	store, err := dynamostore.Open(context.Background(), os.Getenv("TABLE"), nil)
 	if err != nil {
 		log.Fatal(err)
 	}
-	store := dynamostore.New(dynamodb.NewFromConfig(cfg), os.Getenv("TABLE"), nil)
 	handler, err := wrap(os.Getenv("HANDLER"), idempotency.Config{Name: "heavy", Store: store, KeyPath: os.Getenv("KEY_PATH")})
 	if err != nil {
 		log.Fatal(err)

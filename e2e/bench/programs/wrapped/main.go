@@ -1,4 +1,5 @@
-// Wrapped is the order function with this library.
+// Wrapped is the order function with this library. WARM=no leaves connecting to
+// the first invocation.
 package main
 
 import (
@@ -16,10 +17,17 @@ import (
 )
 
 func main() {
-	cfg, err := config.LoadDefaultConfig(context.Background())
+	store, err := open(context.Background(), os.Getenv("TABLE"))
 	if err != nil {
 		log.Fatal(err)
 	}
-	store := dynamostore.New(dynamodb.NewFromConfig(cfg), os.Getenv("TABLE"), nil)
 	lambda.Start(idempotency.MustWrap(workload.Confirm, idempotency.Config{Name: "confirm", Store: store, KeyPath: workload.KeyPath}))
+}
+
+func open(ctx context.Context, table string) (*dynamostore.Store, error) {
+	if os.Getenv("WARM") != "no" {
+		return dynamostore.Open(ctx, table, nil)
+	}
+	cfg, err := config.LoadDefaultConfig(ctx)
+	return dynamostore.New(dynamodb.NewFromConfig(cfg), table, nil), err
 }
