@@ -17,7 +17,7 @@ type changer struct {
 	where          *location
 	force, discard bool
 	forgets        bool
-	revision       string
+	revision, step string
 	ttl            time.Duration
 }
 
@@ -26,7 +26,8 @@ func newChanger(inv *invocation, keepsRecord, dropsOutcome bool) *changer {
 	flags := inv.group("The change")
 	flags.BoolVar(&c.force, "force", false, "act over a live lease; its function may still run, but can store nothing")
 	if dropsOutcome {
-		flags.BoolVar(&c.discard, "discard-outcome", false, "act on a completed record, whose outcome is then gone")
+		flags.BoolVar(&c.discard, "discard-outcome", false, "act on a completed record or a saved step, whose outcome is then gone")
+		flags.StringVar(&c.step, "step", "", "act only on the step with this `name`, and leave the key unfinished")
 	}
 	flags.StringVar(&c.revision, "if-revision", "", "act only if the record still has the `revision` that show printed")
 	if keepsRecord {
@@ -54,10 +55,13 @@ func completeCommand(inv *invocation) func() (report, error) {
 	c, given := newChanger(inv, true, true), newGivenOutcome(inv)
 	return func() (report, error) {
 		outcome, err := given.read()
-		if err != nil {
+		if err := cmp.Or(inv.exclude("step", "ttl", "status"), err); err != nil {
 			return nil, err
 		}
 		return c.change(func(ctx context.Context, key *engine.Repair) error {
+			if inv.given("step") != "" {
+				return c.completeStep(ctx, key, outcome, given.raw)
+			}
 			expires, err := c.expiry(key.Record)
 			if err := cmp.Or(given.suits(key.Record, c.rules.Format), err); err != nil {
 				return err
@@ -71,7 +75,12 @@ func forgetCommand(inv *invocation) func() (report, error) {
 	c := newChanger(inv, false, true)
 	c.forgets = true
 	return func() (report, error) {
-		return c.change(func(ctx context.Context, key *engine.Repair) error { return key.Forget(ctx) })
+		return c.change(func(ctx context.Context, key *engine.Repair) error {
+			if inv.given("step") != "" {
+				return c.settleStep(ctx, key, nil)
+			}
+			return key.Forget(ctx)
+		})
 	}
 }
 
@@ -129,7 +138,7 @@ func (c *changer) permit(key string, seen *persistence.Record) error {
 		return exitRefused.errorf("Powertools wrote %s with another hash function than MD5, so its format is unknown", key)
 	case state == running && !c.force:
 		return exitRefused.errorf("attempt %d is running, and its lease ends %s: wait, or add --force", seen.Attempt, fromNow(seen.LeaseEnd))
-	case state == completed && !c.discard:
+	case state == completed && !c.discard && c.given("step") == "":
 		return exitRefused.errorf("%s is completed: only complete and forget change it, with --discard-outcome", key)
 	}
 	return nil

@@ -63,7 +63,7 @@ func (g *givenOutcome) read() (outcome result.Content, err error) {
 		outcome.Data, err = g.response()
 	case g.raw:
 		outcome.Data, err = g.readBytes("result", g.path)
-	case g.given("scope") != "":
+	case g.given("scope") != "" && g.given("step") == "":
 		err = exitUsage.errorf("an HTTP key is completed with a response: give its --status")
 	case g.none:
 		outcome.Data = []byte("null")

@@ -3,11 +3,13 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -19,8 +21,12 @@ type listing struct {
 	Unreadable []failure      `json:"unreadable,omitempty"`
 	// Partial says that the listing ended before the whole store was read.
 	Partial bool `json:"partial,omitzero"`
+	// LeftBehind counts the pages of saved work whose key has finished.
+	LeftBehind int `json:"leftBehind,omitzero"`
 
-	examined int
+	examined   int
+	pageOwners map[string]string // by page, its key
+	inProgress map[string]bool   // the keys with unfinished work
 }
 
 func (l *listing) print(p *printer) {
@@ -42,6 +48,9 @@ func (l *listing) print(p *printer) {
 	}
 	for _, unreadable := range l.Unreadable {
 		p.field("Unreadable", unreadable.String())
+	}
+	if l.LeftBehind > 0 {
+		p.line(fmt.Sprintf("Pages of saved work that a crash left behind: %d. Erase them with lambdaonce tidy.", l.LeftBehind))
 	}
 	if l.Partial {
 		p.line("This is only a part of the store.")
@@ -84,46 +93,63 @@ func (l *lister) list() (report, error) {
 			return nil, exitUsage.errorf("--state has %q: use running, abandoned, released or unfinished", name)
 		}
 	}
-	found := &listing{Records: []recordReport{}}
+	found := &listing{Records: []recordReport{}, pageOwners: map[string]string{}, inProgress: map[string]bool{}}
 	err := l.where.use(persistence.Native, func(ctx context.Context, eng *engine.Engine) error {
-		return exitFailed.fromLibrary(l.read(ctx, eng.Config().Store, found))
+		return exitFailed.fromLibrary(l.read(ctx, eng, found))
 	})
 	switch {
 	case err != nil && found.examined == 0:
 		return nil, err
-	case err != nil:
-		found.Partial = true
-	case len(found.Unreadable) > 0:
+	case err == nil && len(found.Unreadable) > 0:
 		err = fmt.Errorf("%d of the records cannot be read", len(found.Unreadable))
 	}
 	found.sort()
 	return found, err
 }
 
-func (l *lister) read(ctx context.Context, store persistence.Store, found *listing) error {
-	source, err := persistence.As[persistence.Lister](store)
+var errEnoughPages = errors.New("--pages is reached")
+
+func (l *lister) read(ctx context.Context, eng *engine.Engine, found *listing) error {
+	defer l.showProgress("\r%60s\r", "")
+	var pages uint
+	err := l.where.eachPage(ctx, eng, persistence.Query{Name: l.name}, func(_ context.Context, page persistence.Page) error {
+		if pages++; pages > l.pages && l.pages > 0 {
+			return errEnoughPages
+		}
+		l.add(found, page)
+		l.showProgress("\rExamined %d records, found %d", found.examined, len(found.Records))
+		return nil
+	})
+	if found.Partial = err != nil; !found.Partial {
+		for _, key := range found.pageOwners {
+			if !found.inProgress[key] {
+				found.LeftBehind++
+			}
+		}
+	}
+	if errors.Is(err, errEnoughPages) {
+		return nil
+	}
+	return err
+}
+
+// eachPage lists the store. A large one takes long, so the time limit is for each page.
+func (l *location) eachPage(ctx context.Context, eng *engine.Engine, query persistence.Query, do func(context.Context, persistence.Page) error) error {
+	source, err := persistence.As[persistence.Lister](eng.Config().Store)
 	if err != nil {
 		return err
 	}
-	// A large table takes long, so the time limit is for each page.
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
-	stalled := time.AfterFunc(l.where.timeout, func() { cancel(context.DeadlineExceeded) })
+	stalled := time.AfterFunc(l.timeout, func() { cancel(context.DeadlineExceeded) })
 	defer stalled.Stop()
-	defer l.showProgress("\r%60s\r", "")
-
-	var pages uint
-	for page, err := range source.List(ctx, persistence.Query{Name: l.name}) {
+	for page, err := range source.List(ctx, query) {
+		if stalled.Reset(l.timeout); err == nil {
+			err = do(ctx, page)
+		}
 		if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
-		if pages++; pages > l.pages && l.pages > 0 {
-			found.Partial = true
-			break
-		}
-		stalled.Reset(l.where.timeout)
-		l.add(found, page)
-		l.showProgress("\rExamined %d records, found %d", found.examined, len(found.Records))
 	}
 	return nil
 }
@@ -140,7 +166,14 @@ func (l *lister) add(found *listing, page persistence.Page) {
 		found.Unreadable = append(found.Unreadable, failure{exitFailed.fromLibrary(err)})
 	}
 	for _, record := range page.Records {
+		if parent := journal.Parent(&record); parent != "" {
+			found.pageOwners[record.Key] = parent
+			continue
+		}
 		r := describe(target{Key: record.Key}, &record)
+		if r.Unfinished {
+			found.inProgress[r.Key] = true
+		}
 		if slices.Contains(l.states, string(r.State)) || r.Unfinished && slices.Contains(l.states, unfinished) {
 			found.Records = append(found.Records, r)
 		}

@@ -30,11 +30,12 @@ const byEvent = "--name charge --key-path '[userId, paymentId]' --event event.js
 
 var commands = []command{
 	{"key", "Show what an expression selects from an event, and the key that it gives", byEvent, false, keyCommand},
-	{"show", "Show a record and its result", "--table idempotency " + byEvent, true, showCommand},
+	{"show", "Show a record, with its result or its saved input and steps", "--table idempotency " + byEvent, true, showCommand},
 	{"list", "List running and abandoned records, and unfinished work", "--table idempotency --state abandoned", false, listCommand},
 	{"release", "End an attempt, so that the next call runs as an uncertain retry", "--table idempotency " + byEvent, true, releaseCommand},
-	{"complete", "Store an outcome, so that every later call replays it", "--table idempotency --result receipt.json " + byEvent, true, completeCommand},
+	{"complete", "Store the outcome of a key or of one step, so that later calls replay it", "--table idempotency --result receipt.json " + byEvent, true, completeCommand},
 	{"forget", "Erase a record, so that the next call runs as the first", "--table idempotency " + byEvent, true, forgetCommand},
+	{"tidy", "Erase the pages of saved work that a crash left behind", "--table idempotency", false, tidyCommand},
 	{"create-table", "Create a table in DynamoDB or PostgreSQL", "--table idempotency", false, createTableCommand},
 	{"check-table", "Check a table for what makes calls fail, repeat or cost more", "--table idempotency", false, checkTableCommand},
 	{"delete-expired", "Delete the expired rows of a PostgreSQL table", "--postgres postgres://app@localhost/ledger", false, deleteExpiredCommand},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -14,15 +15,13 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
-	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-// outcomeReport is a record's data, decoded. At most one field is set.
+// outcomeReport is a completed record's data, decoded. At most one field is set.
 type outcomeReport struct {
 	Result     *content        `json:"result,omitzero"`
 	Response   *responseReport `json:"response,omitzero"`
 	FinalError *result.Failure `json:"finalError,omitzero"`
-	Saved      *content        `json:"saved,omitzero"`
 	ResultLost bool            `json:"resultLost,omitzero"`
 }
 
@@ -39,6 +38,8 @@ type content struct {
 	JSON   json.RawMessage `json:"json,omitzero"`
 	Text   string          `json:"text,omitempty"`
 	Binary []byte          `json:"base64,omitempty"`
+	// Encoded says that the bytes are known to be a codec's.
+	Encoded bool `json:"encoded,omitzero"`
 }
 
 func newContent(data []byte) *content {
@@ -52,9 +53,6 @@ func newContent(data []byte) *content {
 }
 
 func readOutcome(ctx context.Context, key *engine.Repair) (r outcomeReport, _ error) {
-	if key.Record.Status == persistence.InProgress && key.Record.Encoding == "" {
-		return r, nil
-	}
 	outcome, err := key.Content(ctx)
 	if err != nil {
 		return r, err
@@ -62,8 +60,8 @@ func readOutcome(ctx context.Context, key *engine.Repair) (r outcomeReport, _ er
 	switch outcome.Kind {
 	case result.Lost:
 		r.ResultLost = true
-	case result.State:
-		r.Saved = newContent(outcome.Data)
+	case result.State, result.Journal:
+		return r, errors.New("the record is completed, but holds no outcome")
 	case result.Failed:
 		failure, err := jsonio.Decode[result.Failure](outcome.Data)
 		if err != nil {
@@ -85,8 +83,6 @@ func (r outcomeReport) print(p *printer) {
 	switch {
 	case r.ResultLost:
 		p.field("Result", "lost: the function succeeded, but its result could not be stored")
-	case r.Saved != nil:
-		r.Saved.print(p, "Saved")
 	case r.Result != nil:
 		r.Result.print(p, "Result")
 	case r.FinalError != nil:
@@ -107,6 +103,9 @@ func (r outcomeReport) print(p *printer) {
 
 func (c *content) print(p *printer, label string) {
 	switch {
+	case c == nil:
+	case c.Encoded:
+		p.field(label, fmt.Sprintf("(encoded by the function's codec) %d bytes", len(c.Binary)))
 	case c.JSON != nil:
 		p.json(label, c.JSON)
 	case c.Binary != nil:

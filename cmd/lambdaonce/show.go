@@ -76,6 +76,7 @@ type recordReport struct {
 	DownstreamKey string `json:"downstreamKey,omitempty"`
 	Encoding      string `json:"encoding,omitempty"`
 	outcomeReport
+	workReport
 	Error failure `json:"error,omitzero"`
 }
 
@@ -115,12 +116,13 @@ func (r recordReport) print(p *printer) {
 	p.field("Downstream", r.DownstreamKey)
 	p.field("Encoding", r.Encoding)
 	r.outcomeReport.print(p)
+	r.workReport.print(p)
 	p.field("Error", r.Error.String())
 }
 
 func showCommand(inv *invocation) func() (report, error) {
 	f, where := newFinder(inv), newLocation(inv)
-	label := inv.group("What to show").String("downstream", "", "also show the DownstreamKey for this `label`, to look it up at the provider")
+	label := inv.group("What to show").String("downstream", "", "also show the DownstreamKey for this `label` or step, to look it up at the provider")
 	return func() (report, error) {
 		targets, err := f.find()
 		if err != nil {
@@ -169,10 +171,12 @@ func show(ctx context.Context, eng *engine.Engine, t target, label *string) reco
 	if record != nil && label != nil {
 		r.DownstreamKey = engine.DownstreamKey(record.Key, record.Nonce, *label)
 	}
-	if r.State.exists() {
+	if r.State == completed {
 		r.outcomeReport, err = readOutcome(ctx, key)
-		r.Error.err = exitFailed.fromLibrary(err)
+	} else if r.State.exists() {
+		r.workReport, err = readWork(ctx, key)
 	}
+	r.Error.err = exitFailed.fromLibrary(err)
 	return r
 }
 

@@ -37,13 +37,18 @@ func (r *Repair) Content(ctx context.Context) (result.Content, error) {
 	return result.Unpack(ctx, r.Record, r.call.get)
 }
 
-// Release ends the attempt, and keeps its number, fingerprint and saved work.
+// Release ends the attempt, and keeps its number, fingerprint and saved work. A
+// sweeper that has given up on the key tries it afresh.
 func (r *Repair) Release(ctx context.Context, expires time.Time) error {
 	next := r.successor()
 	if !next.Released {
 		next.Attempt = max(next.Attempt, 1)
 	}
 	next.Released, next.LeaseEnd, next.Expires = true, time.Now().Truncate(time.Millisecond), expires
+	if head, err := journal.Open(&next); err == nil && head.Resumes > 0 {
+		head.Resumes = 0
+		head.Pack(&next, persistence.MaxData)
+	}
 	return r.replace(ctx, next)
 }
 
@@ -68,6 +73,14 @@ func (r *Repair) Complete(ctx context.Context, outcome result.Content, expires t
 // Forget erases the record. Its siblings go first, so that it can be repeated
 // after a failure.
 func (r *Repair) Forget(ctx context.Context) error {
+	if r.Record.Status == persistence.InProgress && len(siblingKeys(r.Record)) > 0 {
+		// A lease keeps a retry from resuming work whose pages are going.
+		next := r.successor()
+		next.Released, next.LeaseEnd = false, time.Now().Add(defaultLease).Truncate(time.Millisecond)
+		if err := r.replace(ctx, next); err != nil {
+			return err
+		}
+	}
 	if err := r.eraseSiblings(ctx, r.Record); err != nil {
 		return err
 	}
@@ -78,7 +91,7 @@ func (r *Repair) Forget(ctx context.Context) error {
 // take the record for a write of its own.
 func (r *Repair) successor() persistence.Record {
 	next := *r.Record
-	next.Owner, next.Revision = newID(), newID()
+	next.Owner, next.Revision, next.Locked = newID(), newID(), false
 	return next
 }
 
@@ -100,7 +113,7 @@ func (r *Repair) overwrite(ctx context.Context, seen *persistence.Record, next p
 	return err
 }
 
-func (r *Repair) eraseSiblings(ctx context.Context, record *persistence.Record) error {
+func siblingKeys(record *persistence.Record) []string {
 	keys := result.PartKeys(record)
 	if record.Status == persistence.InProgress {
 		head, _ := journal.Open(record) // A damaged one lists no page.
@@ -108,7 +121,11 @@ func (r *Repair) eraseSiblings(ctx context.Context, record *persistence.Record) 
 			keys = append(keys, page.Key)
 		}
 	}
-	for _, key := range keys {
+	return keys
+}
+
+func (r *Repair) eraseSiblings(ctx context.Context, record *persistence.Record) error {
+	for _, key := range siblingKeys(record) {
 		sibling, err := r.call.get(ctx, key)
 		if sibling != nil {
 			err = r.overwrite(ctx, sibling, erased(key))

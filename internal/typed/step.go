@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
@@ -16,8 +14,6 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 )
-
-const maxStepName = 256
 
 // Step is idempotency.Step.
 func Step[T any](ctx context.Context, name string, fn func(context.Context, string) (T, error)) (none T, err error) {
@@ -49,10 +45,11 @@ func checkStep(attempt *engine.Attempt, name string, noFunction bool, value refl
 			"or in a unit test that of idempotencytest.WithAttempt")
 	case attempt.Step != "":
 		return fmt.Errorf("it is inside %q, and steps do not nest; call it after that one returns", attempt.Step)
-	case strings.TrimSpace(name) == "" || len(name) > maxStepName || !utf8.ValidString(name):
-		return fmt.Errorf("its name must be UTF-8 text of 1 to %d bytes", maxStepName)
 	case noFunction:
 		return errors.New("its function is nil")
+	}
+	if err := journal.CheckStepName(name); err != nil {
+		return err
 	}
 	if attempt.Journal != nil {
 		if encrypted, otherCodec := attempt.Journal.Secrecy(); otherCodec && !encrypted {
@@ -137,5 +134,5 @@ func withhold(attempt *engine.Attempt, reason error) error {
 }
 
 func stepError(name string, err error) error {
-	return fmt.Errorf("idempotency: step %.*q did not run: %w", maxStepName, name, err)
+	return fmt.Errorf("idempotency: step %.*q did not run: %w", journal.MaxStepName, name, err)
 }

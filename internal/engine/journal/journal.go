@@ -7,9 +7,12 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
@@ -51,6 +54,17 @@ type Entry struct {
 
 // IsStep reports whether the entry is the outcome of a step.
 func (e Entry) IsStep() bool { return e.Kind == Value || e.Kind == Failure }
+
+// MaxStepName is the length of the longest name, in bytes.
+const MaxStepName = 256
+
+// CheckStepName returns why no step can have the name, or nil.
+func CheckStepName(name string) error {
+	if strings.TrimSpace(name) == "" || len(name) > MaxStepName || !utf8.ValidString(name) {
+		return fmt.Errorf("its name must be UTF-8 text of 1 to %d bytes", MaxStepName)
+	}
+	return nil
+}
 
 // Head is the part of a journal that is in the key's record. It is a value: its
 // methods return a changed copy.

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+)
+
+// completeStep gives the step of --step an outcome.
+func (c *changer) completeStep(ctx context.Context, key *engine.Repair, outcome result.Content, encoded bool) error {
+	entry := journal.Entry{Kind: journal.Value, Name: c.step, Data: outcome.Data, Sealed: encoded}
+	if outcome.Kind == result.Failed {
+		entry.Kind = journal.Failure
+	}
+	return c.settleStep(ctx, key, &entry)
+}
+
+// settleStep replaces the step's outcome, or with nil drops it.
+func (c *changer) settleStep(ctx context.Context, key *engine.Repair, outcome *journal.Entry) error {
+	if err := journal.CheckStepName(c.step); err != nil {
+		return exitUsage.errorf("--step: %w", err)
+	}
+	if state := stateOf(key.Record); state == completed || state == expired {
+		return exitRefused.errorf("%s is %s, and so has no steps any more: leave out --step", key.Record.Key, state)
+	}
+	_, entries, err := key.Journal(ctx)
+	switch saved := slices.ContainsFunc(entries, func(e journal.Entry) bool { return e.IsStep() && e.Name == c.step }); {
+	case err != nil:
+		return err
+	case !saved && outcome == nil:
+		return exitNotFound.errorf("step %q has no saved outcome: show lists those that have", c.step)
+	case saved && !c.discard:
+		return exitRefused.errorf("step %q has an outcome, which later steps may have used: to drop it, add --discard-outcome", c.step)
+	}
+	return key.SettleStep(ctx, c.step, outcome)
+}

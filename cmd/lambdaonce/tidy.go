@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
+	"github.com/lambdaonce/lambdaonce/persistence"
+)
+
+type tidyReport struct {
+	Erased int `json:"erased"`
+	Kept   int `json:"kept"`
+}
+
+func (r tidyReport) print(p *printer) {
+	p.line(fmt.Sprintf("Pages of saved work: %d erased, %d still in use.", r.Erased, r.Kept))
+}
+
+// tidyCommand does for every function what a sweep does for a resumable one.
+func tidyCommand(inv *invocation) func() (report, error) {
+	where := newLocation(inv)
+	return func() (report, error) {
+		var done tidyReport
+		err := where.use(persistence.Native, func(ctx context.Context, eng *engine.Engine) error {
+			return exitFailed.fromLibrary(where.eachPage(ctx, eng, persistence.Query{Unfinished: true}, func(ctx context.Context, page persistence.Page) error {
+				for _, record := range page.Records {
+					if err := done.collect(ctx, eng.Config(), record); err != nil {
+						return err
+					}
+				}
+				return nil
+			}))
+		})
+		if err != nil && done == (tidyReport{}) {
+			return nil, err
+		}
+		return done, err
+	}
+}
+
+func (r *tidyReport) collect(ctx context.Context, config engine.Config, record persistence.Record) error {
+	parent := journal.Parent(&record)
+	if parent == "" {
+		return nil
+	}
+	config.Format, _ = formatOf(parent) // Its result may be in Powertools' form.
+	eng, err := engine.New(config)
+	if err == nil {
+		err = eng.Collect(ctx, record)
+	}
+	if err != nil {
+		return err
+	}
+	after, err := eng.Inspect(ctx, record.Key)
+	if err == nil && stateOf(after.Record).exists() {
+		r.Kept++
+	} else if err == nil {
+		r.Erased++
+	}
+	return err
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
+	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
+)
+
+// workReport is what the attempts of an unfinished key have saved.
+type workReport struct {
+	Tenant string   `json:"tenant,omitempty"`
+	Sweeps int      `json:"sweeps,omitzero"`
+	Input  *content `json:"input,omitzero"`
+	// Saved and Reply are the state of phases, before and after their call.
+	Saved *content     `json:"saved,omitzero"`
+	Reply *content     `json:"reply,omitzero"`
+	Steps []stepReport `json:"steps,omitempty"`
+}
+
+type stepReport struct {
+	Name          string          `json:"name"`
+	DownstreamKey string          `json:"downstreamKey"`
+	Failed        bool            `json:"failed,omitzero"`
+	Value         *content        `json:"value,omitzero"`
+	FinalError    *result.Failure `json:"finalError,omitzero"`
+}
+
+func readWork(ctx context.Context, key *engine.Repair) (workReport, error) {
+	head, entries, err := key.Journal(ctx)
+	r := workReport{Tenant: head.Tenant, Sweeps: head.Resumes}
+	for _, entry := range entries {
+		data := newContent(entry.Data)
+		if entry.Sealed {
+			data = &content{Binary: entry.Data, Encoded: true}
+		}
+		switch entry.Kind {
+		case journal.Input:
+			r.Input = data
+		case journal.Request:
+			r.Saved = data
+		case journal.Reply:
+			r.Reply = data
+		default:
+			step := stepReport{Name: entry.Name, Failed: entry.Kind == journal.Failure, Value: data}
+			step.DownstreamKey = engine.DownstreamKey(key.Record.Key, key.Record.Nonce, entry.Name)
+			if failure, err := jsonio.Decode[result.Failure](data.JSON); step.Failed && err == nil {
+				step.Value, step.FinalError = nil, &failure
+			}
+			r.Steps = append(r.Steps, step)
+		}
+	}
+	return r, err
+}
+
+func (r workReport) print(p *printer) {
+	if r.Sweeps > 0 {
+		p.field("Sweeps", strconv.Itoa(r.Sweeps)+" so far; release starts the count again")
+	}
+	p.field("Tenant", r.Tenant)
+	r.Input.print(p, "Input")
+	r.Saved.print(p, "Saved")
+	r.Reply.print(p, "Reply")
+	for _, step := range r.Steps {
+		p.field("Step", fmt.Sprintf("%s, with the downstream key %s", step.Name, step.DownstreamKey))
+		switch {
+		case step.FinalError != nil:
+			p.field("  Error", step.FinalError.Type+": "+step.FinalError.Message)
+		case step.Failed:
+			step.Value.print(p, "  Error")
+		default:
+			step.Value.print(p, "  Value")
+		}
+	}
+}
