@@ -43,6 +43,9 @@ func Middleware(config httpkey.Config) (gin.HandlerFunc, error) {
 		if !call.served {
 			c.Abort()
 		}
+		if call.written {
+			c.Writer.WriteHeaderNow() // Earlier middleware must not take the response for unwritten, and replace it.
+		}
 	}, nil
 }
 
@@ -64,8 +67,9 @@ func Scope(caller func(*gin.Context) (string, error)) func(*http.Request) (strin
 // call carries the gin context through httpkey's middleware.
 type call struct {
 	context.Context
-	gin    *gin.Context
-	served bool
+	gin *gin.Context
+	// served says that the later handlers ran, and written that they fixed the status.
+	served, written bool
 }
 
 type callKey struct{}
@@ -85,7 +89,7 @@ func serveRest(w http.ResponseWriter, r *http.Request) {
 	defer func() { c.Writer, c.Request = outer, original }()
 	c.Request = r
 	// gin's context finds only what was set on it, under a string.
-	if attempt := engine.AttemptFrom(r.Context()); attempt != nil {
+	if attempt := r.Context().Value(engine.ContextKey); attempt != nil {
 		c.Set(engine.ContextKey, attempt)
 		defer c.Delete(engine.ContextKey)
 	}
@@ -97,7 +101,8 @@ func serveRest(w http.ResponseWriter, r *http.Request) {
 	held, earlierErrors := newWriter(w, outer.Status()), len(c.Errors)
 	c.Writer = held
 	c.Next()
-	switch silent := !held.Written() && held.Status() < http.StatusBadRequest; {
+	call.written = held.Written()
+	switch silent := !call.written && held.Status() < http.StatusBadRequest; {
 	case silent && len(c.Errors) > earlierErrors:
 		w.WriteHeader(http.StatusInternalServerError)
 	case silent && !held.statusSet && r.Context().Err() != nil: // The handler gave up, and httpkey answers that.

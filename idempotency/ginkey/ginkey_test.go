@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -98,6 +99,12 @@ func TestErrorMiddlewareAnswersOnEitherSide(t *testing.T) {
 	}
 }
 
+func TestErrorMiddlewareLeavesAWrittenStatusAlone(t *testing.T) {
+	send := start(t, showErrors, once(t, httpkey.Config{}), func(c *gin.Context) { _ = c.AbortWithError(http.StatusGone, io.EOF) })
+
+	AssertReplay(t, send(Request{Key: "k"}), send(Request{Key: "k"}))
+}
+
 func TestScopeReadsWhatAuthenticationSet(t *testing.T) {
 	authenticate := func(c *gin.Context) { c.Set("account", c.GetHeader("X-Account")) }
 	config := httpkey.Config{Scope: ginkey.Scope(func(c *gin.Context) (string, error) {
@@ -138,6 +145,21 @@ func TestTheGinContextCarriesTheAttempt(t *testing.T) {
 
 	assert.Equal(t, []any{502, 201, first.Body}, []any{first.Status, second.Status, second.Body})
 	assert.Equal(t, []int{2}, idempotencytest.Committed[int](store))
+}
+
+func TestStepTakesTheGinContext(t *testing.T) {
+	var charges atomic.Int32
+	send := start(t, once(t, httpkey.Config{}), func(c *gin.Context) {
+		charge, err := idempotency.Step(c, "charge", func(context.Context, string) (int32, error) { return charges.Add(1), nil })
+		if assert.NoError(t, err); !idempotency.AttemptFrom(c).Uncertain {
+			_ = c.Error(io.EOF)
+			return
+		}
+		c.String(http.StatusCreated, "charge %d", charge)
+	})
+
+	assert.Equal(t, http.StatusInternalServerError, send(Request{Key: "k"}).Status)
+	assert.Equal(t, "charge 1", send(Request{Key: "k"}).Body)
 }
 
 func BenchmarkGin(b *testing.B) {

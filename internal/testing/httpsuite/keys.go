@@ -152,7 +152,10 @@ func pathsThatDifferOnceDecodedAreDifferentRequests(t *testing.T, start Front) {
 
 func aKeylessRequestInOptionalModeHasDownstreamKeysOfItsOwn(t *testing.T, start Front) {
 	send := start(t, httpkey.Config{Mode: httpkey.Optional}, func(ctx context.Context, _ string) Response {
-		return Response{Status: http.StatusCreated, Body: idempotency.AttemptFrom(ctx).DownstreamKey("charge")}
+		key, err := idempotency.Step(ctx, "charge", func(_ context.Context, key string) (string, error) { return key, nil })
+		assert.NoError(t, err)
+		assert.Equal(t, idempotency.AttemptFrom(ctx).DownstreamKey("charge"), key)
+		return Response{Status: http.StatusCreated, Body: key}
 	})
 	first, second := send(Request{}), send(Request{})
 	assert.Equal(t, http.StatusCreated, first.Status)

@@ -34,6 +34,8 @@ func Run(t *testing.T, start Front) {
 		aForgedWebhookReachesNeitherTheStoreNorTheHandler,
 		onlyAWebhooks2xxIsStored,
 		fingerprintPathSaysWhatMustNotChange,
+		aRetryResumesAfterTheStepsThatAreDone,
+		aHandlerThatIgnoresAFailedCheckpointIsNotBelieved,
 	} {
 		name := runtime.FuncForPC(reflect.ValueOf(rule).Pointer()).Name()
 		t.Run(name[strings.LastIndex(name, ".")+1:], func(t *testing.T) { rule(t, start) })
