@@ -10,7 +10,8 @@ import (
 
 // Middleware returns middleware that protects an http.Handler. Put it inside
 // authentication, timeouts, recovery and compression. It sends no
-// request, and its error names the bad field of the Config.
+// request, and its error names the bad field of the Config. Under gin or echo, use
+// package ginkey or echokey.
 //
 // A protected response waits in memory until it is stored, so it cannot stream.
 func Middleware(config Config) (func(http.Handler) http.Handler, error) {

@@ -1,5 +1,5 @@
-// Package httpresponse is the stored form of an HTTP response. docs/http.md
-// specifies it, and every later release must read it.
+// Package httpresponse is the stored form of an HTTP response.
+// docs/reference/http.md specifies it, and every later release must read it.
 package httpresponse
 
 import (
