@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/labstack/echo/v4 v4.16.6
-	github.com/lambdaonce/lambdaonce v0.0.0
+	github.com/lambdaonce/lambdaonce v0.0.0-20270102131515-5a9acb00d1b8
 	github.com/stretchr/testify v1.12.1
 )
 
@@ -26,4 +26,5 @@ require (
 	golang.org/x/time v0.15.0 // indirect
 )
 
+// Users get the commit required above, or their own later one. Raise it when this module needs more.
 replace github.com/lambdaonce/lambdaonce => ../..

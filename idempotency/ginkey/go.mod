@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/gin-gonic/gin v1.13.0
-	github.com/lambdaonce/lambdaonce v0.0.0
+	github.com/lambdaonce/lambdaonce v0.0.0-20270102131515-5a9acb00d1b8
 	github.com/stretchr/testify v1.12.1
 )
 
@@ -45,4 +45,5 @@ require (
 	google.golang.org/protobuf v1.36.11 // indirect
 )
 
+// Users get the commit required above, or their own later one. Raise it when this module needs more.
 replace github.com/lambdaonce/lambdaonce => ../..
