@@ -31,6 +31,8 @@ func sections() []section {
 		{"batches", "Batches", measureBatches},
 		{"http", "HTTP", measureHTTP},
 		{"units", "Write units", measureWriteUnits},
+		{"steps", "Steps", measureSteps},
+		{"sweep", "Sweeps", measureSweep},
 		{"memory", "Peak memory", measureMemory},
 		{"calls", "The library alone", measureCalls},
 		{"keys", "Key derivation", measureKeys},
