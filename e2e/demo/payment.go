@@ -116,8 +116,11 @@ func (p *paymentScene) tally(action, answer string, want providerWork) {
 
 // pay invokes the function and sums up its answer.
 func pay(ctx context.Context, worker *rig.Worker, id, card string, amount int) string {
-	result, err := worker.Invoke(ctx, fmt.Appendf(nil,
-		`{"userId": "u_1", "paymentId": %q, "card": %q, "amount": %d, "currency": "EUR"}`, id, card, amount))
+	return summarize(worker.Invoke(ctx, fmt.Appendf(nil,
+		`{"userId": "u_1", "paymentId": %q, "card": %q, "amount": %d, "currency": "EUR"}`, id, card, amount)))
+}
+
+func summarize(result []byte, err error) string {
 	if failure, ok := errors.AsType[*rig.FunctionError](err); ok {
 		return failure.Type
 	}
