@@ -8,6 +8,13 @@ Parameters:
     Description: Base address of the payment provider's API
     AllowedPattern: ^https?://.+[^/]$
     ConstraintDescription: must be an http or https URL without a final slash
+  AlarmTopic:
+    Type: String
+    Description: ARN of an SNS topic that hears of stuck orders, or empty for none
+    Default: ""
+
+Conditions:
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopic, ""]]
 
 Globals:
   Function:
@@ -21,6 +28,10 @@ Globals:
         IDEMPOTENCY_TABLE: !Ref IdempotencyTable
         # Empty means the real service. `sam local` overrides only what is declared.
         AWS_ENDPOINT_URL_DYNAMODB: ""
+        # Up to 1,769 MB a function has at most one vCPU, and a second thread only costs wake-ups. Remove this above that.
+        GOMAXPROCS: "1"
+        # Go reads the bundle of root certificates, and would read it again from each certificate folder.
+        SSL_CERT_DIR: /dev/null
 
 # Tables and queues outlive the stack. Without its records, every retry would run again.
 Resources:
@@ -33,8 +44,17 @@ Resources:
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions:
         - { AttributeName: id, AttributeType: S }
+        - { AttributeName: unfinished_shard, AttributeType: S }
+        - { AttributeName: unfinished_since, AttributeType: "N" }
       KeySchema:
         - { AttributeName: id, KeyType: HASH }
+      # Only unfinished work enters this index, so a sweep need not scan the table.
+      GlobalSecondaryIndexes:
+        - IndexName: unfinished
+          KeySchema:
+            - { AttributeName: unfinished_shard, KeyType: HASH }
+            - { AttributeName: unfinished_since, KeyType: RANGE }
+          Projection: { ProjectionType: KEYS_ONLY }
       TimeToLiveSpecification:
         AttributeName: expiration
         Enabled: true
@@ -234,6 +254,149 @@ Resources:
       FunctionUrlConfig:
         AuthType: AWS_IAM
 
+  CheckoutFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: go1.x
+    Properties:
+      CodeUri: examples/checkout
+      Environment:
+        Variables:
+          OUTBOX_TABLE: !Ref OutboxTable
+          PROVIDER_URL: !Ref ProviderUrl
+      Policies:
+        - Statement:
+            - Effect: Allow
+              Action: [dynamodb:PutItem, dynamodb:GetItem]
+              Resource: !GetAtt IdempotencyTable.Arn
+            - Effect: Allow
+              Action: [dynamodb:PutItem]
+              Resource: !GetAtt OutboxTable.Arn
+              Condition:
+                ForAnyValue:StringEquals:
+                  dynamodb:EnclosingOperation: [TransactWriteItems]
+
+  # The checkout's own program, which needs the checkout's permissions to finish an order.
+  SweeperFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: go1.x
+    Properties:
+      CodeUri: examples/checkout
+      Timeout: 240
+      Environment:
+        Variables:
+          SWEEP_AFTER: 5m
+          OUTBOX_TABLE: !Ref OutboxTable
+          PROVIDER_URL: !Ref ProviderUrl
+      Policies:
+        - Statement:
+            - Effect: Allow
+              Action: [dynamodb:PutItem, dynamodb:GetItem]
+              Resource: !GetAtt IdempotencyTable.Arn
+            - Effect: Allow
+              Action: [dynamodb:Query]
+              Resource: !Sub ${IdempotencyTable.Arn}/index/unfinished
+            - Effect: Allow
+              Action: [dynamodb:PutItem]
+              Resource: !GetAtt OutboxTable.Arn
+              Condition:
+                ForAnyValue:StringEquals:
+                  dynamodb:EnclosingOperation: [TransactWriteItems]
+      Events:
+        Sweep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(5 minutes)
+
+  StuckOrdersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The sweeper has given up on an order, or has stopped reporting. Run `lambdaonce list --name checkout`.
+      Namespace: LambdaOnce
+      MetricName: StuckKeys
+      Dimensions: [{ Name: Name, Value: checkout }]
+      Statistic: Maximum
+      Period: 900
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: breaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
+  OutboxTable:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - { AttributeName: id, AttributeType: S }
+      KeySchema:
+        - { AttributeName: id, KeyType: HASH }
+      StreamSpecification: { StreamViewType: NEW_IMAGE }
+      TimeToLiveSpecification:
+        AttributeName: expiration
+        Enabled: true
+
+  RelayFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: go1.x
+    Properties:
+      CodeUri: examples/relay
+      Environment:
+        Variables:
+          PROVIDER_URL: !Ref ProviderUrl
+      Policies:
+        - Statement:
+            - Effect: Allow
+              Action: [dynamodb:PutItem, dynamodb:GetItem]
+              Resource: !GetAtt IdempotencyTable.Arn
+
+  # As with the queues, an event on the function would be granted every stream in the account.
+  RelayPolling:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: poll-outbox
+      Roles: [!Ref RelayFunctionRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator]
+            Resource: !GetAtt OutboxTable.StreamArn
+          - Effect: Allow
+            Action: [dynamodb:ListStreams] # It takes no resource.
+            Resource: "*"
+          - Effect: Allow
+            Action: [sqs:SendMessage]
+            Resource: !GetAtt FailedEvents.Arn
+
+  OutboxMapping:
+    Type: AWS::Lambda::EventSourceMapping
+    DependsOn: RelayPolling
+    Properties:
+      FunctionName: !Ref RelayFunction
+      EventSourceArn: !GetAtt OutboxTable.StreamArn
+      StartingPosition: TRIM_HORIZON
+      FunctionResponseTypes: [ReportBatchItemFailures]
+      FilterCriteria:
+        Filters: [{ Pattern: '{"eventName": ["INSERT"]}' }]
+      MaximumRecordAgeInSeconds: 82800 # An hour before the stream would drop the row unreported.
+      DestinationConfig:
+        OnFailure:
+          Destination: !GetAtt FailedEvents.Arn
+
+  # Notes of the stream batches that could not be published. Their rows stay in the outbox for 14 days.
+  FailedEvents:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      MessageRetentionPeriod: 1209600 # 14 days
+      SqsManagedSseEnabled: true
+
 Outputs:
   IdempotencyTable:
     Value: !Ref IdempotencyTable
@@ -255,5 +418,11 @@ Outputs:
     Value: !Ref LedgerTable
   LedgerFunction:
     Value: !Ref LedgerFunction
+  CheckoutFunction:
+    Value: !Ref CheckoutFunction
+  OutboxTable:
+    Value: !Ref OutboxTable
+  FailedEvents:
+    Value: !Ref FailedEvents
   HttpFunction: # `aws lambda get-function-url-config` gives its address.
     Value: !Ref HttpFunction

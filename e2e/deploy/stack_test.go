@@ -16,6 +16,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/e2e/rig"
 	"github.com/lambdaonce/lambdaonce/examples/provider"
+	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 )
 
 func TestTemplateDeploysAndItsTableServesThePaymentFunction(t *testing.T) {
@@ -52,6 +53,10 @@ func TestTemplateDeploysAndItsTableServesThePaymentFunction(t *testing.T) {
 		rig.Must(worker.Invoke(t.Context(), rig.Must(rig.ReadFile("testdata/events/payment.json"))(t)))(t)
 	}
 	assert.Equal(t, 1, fake.Requests())
+
+	for _, finding := range rig.Must(dynamostore.CheckTable(t.Context(), rig.DynamoDB(moto.URL), table, nil))(t) {
+		assert.Equal(t, "ttl", finding.Check, finding.Message)
+	}
 
 	// moto drops the TTL setting, so the template is held against the item.
 	ttl := parsed.Resources["IdempotencyTable"].Properties.TimeToLive

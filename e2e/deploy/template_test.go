@@ -41,13 +41,12 @@ type properties struct {
 		} `yaml:"Statement"`
 	} `yaml:"Policies"`
 
-	KeySchema []struct {
-		AttributeName string `yaml:"AttributeName"`
-	} `yaml:"KeySchema"`
 	TimeToLive struct {
 		AttributeName string `yaml:"AttributeName"`
 		Enabled       bool   `yaml:"Enabled"`
 	} `yaml:"TimeToLiveSpecification"`
+
+	Rest map[string]any `yaml:",inline"`
 }
 
 const (

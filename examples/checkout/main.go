@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambda"
-	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"github.com/lambdaonce/lambdaonce/examples/provider"
 	"github.com/lambdaonce/lambdaonce/idempotency"
@@ -49,11 +47,10 @@ func main() {
 	if table == "" || outbox == "" || providerURL == "" {
 		log.Fatal("set IDEMPOTENCY_TABLE, OUTBOX_TABLE and PROVIDER_URL")
 	}
-	cfg, err := config.LoadDefaultConfig(context.Background())
+	store, err := dynamostore.Open(context.Background(), table, nil)
 	if err != nil {
 		log.Fatal(err)
 	}
-	store := dynamostore.New(dynamodb.NewFromConfig(cfg), table, nil)
 	orders := newOrders(store, shop{outbox: outbox, provider: provider.Client{URL: providerURL}})
 
 	var handler lambda.Handler = orders

@@ -18,7 +18,7 @@ func TestANewRowIsPublishedOnceAndAnExpiredOneIsNot(t *testing.T) {
 	defer server.Close()
 	handler, err := newHandler(memstore.New(), provider.Client{URL: server.URL})
 	require.NoError(t, err)
-	event, err := os.ReadFile("../../../testdata/events/outbox.json")
+	event, err := os.ReadFile("../../testdata/events/outbox.json")
 	require.NoError(t, err)
 
 	for range 2 {

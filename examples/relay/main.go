@@ -10,8 +10,6 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-lambda-go/lambda"
-	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"github.com/lambdaonce/lambdaonce/examples/provider"
 	"github.com/lambdaonce/lambdaonce/idempotency"
@@ -41,11 +39,11 @@ func main() {
 	if table == "" || providerURL == "" {
 		log.Fatal("set IDEMPOTENCY_TABLE and PROVIDER_URL")
 	}
-	cfg, err := config.LoadDefaultConfig(context.Background())
+	store, err := dynamostore.Open(context.Background(), table, nil)
 	if err != nil {
 		log.Fatal(err)
 	}
-	handler, err := newHandler(dynamostore.New(dynamodb.NewFromConfig(cfg), table, nil), provider.Client{URL: providerURL})
+	handler, err := newHandler(store, provider.Client{URL: providerURL})
 	if err != nil {
 		log.Fatal(err)
 	}
