@@ -117,7 +117,11 @@ func (c *changer) change(apply func(context.Context, *engine.Repair) error) (cha
 			return err
 		}
 		if err = apply(ctx, key); key.Record != seen {
-			changed = describe(t, key.Record)
+			after := describe(t, key.Record)
+			if err == nil && c.given("step") != "" { // All the steps, among which a misspelt name stands out.
+				after.workReport, err = readWork(ctx, key)
+			}
+			changed = after
 		}
 		if refused, ok := errors.AsType[*persistence.RefusedError](err); ok {
 			return exitRefused.errorf("another writer changed %s meanwhile, and it is now %s: look at it again", t.Key, stateOf(refused.Stored))

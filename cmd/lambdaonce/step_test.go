@@ -59,7 +59,7 @@ func large() string { return "res" + strings.Trim(noise(8000), `"`) }
 func TestShowsTheInputAndEachStep(t *testing.T) {
 	w := newWorld(t)
 	c := stuckCheckout(w, "res_1")
-	w.mustOnOrder("complete", "--step", "coupon", "--error", "used up")
+	assert.Regexp(t, `(?s)Step +reserve.*Step +coupon`, w.onOrder("complete", "--step", "coupon", "--error", "used up").stdout)
 
 	out := w.onOrder("show", "--downstream", "charge").stdout
 	assert.Regexp(t, `Started .*\nExpires +never`, out)

@@ -18,7 +18,7 @@ const meteredTable = "metered"
 type bill struct{ requests, writeUnits, indexUnits, itemsRead float64 }
 
 // meter is a client that bills its requests by DynamoDB's rules, on a table with
-// the index. dynalite weighs the items.
+// the index. dynalite weighs each write, by the larger of the old and the new item.
 type meter struct {
 	*dynamodb.Client
 	store *dynamostore.Store
@@ -56,7 +56,7 @@ func (m *meter) bill(work func() error) bill {
 	return m.sum
 }
 
-// PutItem bills the larger of the old and the new item, and a refusal by the old.
+// PutItem bills a refusal, for which the server gives no figure, like the item's last write.
 func (m *meter) PutItem(ctx context.Context, in *dynamodb.PutItemInput, options ...func(*dynamodb.Options)) (*dynamodb.PutItemOutput, error) {
 	in.ReturnConsumedCapacity = types.ReturnConsumedCapacityIndexes
 	out, err := m.Client.PutItem(ctx, in, options...)
@@ -69,7 +69,7 @@ func (m *meter) PutItem(ctx context.Context, in *dynamodb.PutItemInput, options 
 		m.items[key] = weighed{*out.ConsumedCapacity.Table.CapacityUnits, in.Item["unfinished_shard"] != nil}
 	}
 	m.sum.requests++
-	m.sum.writeUnits += max(1, old.units, m.items[key].units)
+	m.sum.writeUnits += max(1, m.items[key].units)
 	if old.indexed != m.items[key].indexed {
 		m.sum.indexUnits++
 	}
