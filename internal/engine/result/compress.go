@@ -17,22 +17,48 @@ const (
 	itemOverhead = 150
 )
 
-var writers = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+const (
+	// gzip's level 8 takes four times as long as the default, and saves up to an
+	// eighth. A write unit costs as much as 20 ms of a core, so one saved pays for it.
+	hardLevel, hardSaving = 8, 8
+	// maxHard keeps that time to a few milliseconds: the result is not yet safe,
+	// and the smallest function has a fourteenth of a core.
+	maxHard = 256 << 10
+)
+
+var quickWriters, hardWriters = writersAt(gzip.DefaultCompression), writersAt(hardLevel)
+
+func writersAt(level int) *sync.Pool {
+	return &sync.Pool{New: func() any {
+		writer, _ := gzip.NewWriterLevel(nil, level) // The level is valid.
+		return writer
+	}}
+}
 
 func compressIfCheaper(record *persistence.Record) {
-	units := func(data []byte) int {
-		return (itemOverhead + len(record.Key) + len(record.Fingerprint) + len(data) + WriteUnit - 1) / WriteUnit
+	units := func(size int) int {
+		return (itemOverhead + len(record.Key) + len(record.Fingerprint) + size + WriteUnit - 1) / WriteUnit
 	}
-	if units(record.Data) == 1 {
+	size := len(record.Data)
+	if units(size) == 1 {
 		return
 	}
-	if compressed := Compress(record.Data); units(compressed) < units(record.Data) {
+	compressed := Compress(record.Data)
+	// Data that has shrunk by less than a third has few repeats for a longer search to find.
+	if quick := len(compressed); size <= maxHard && quick < size*2/3 && units(quick-quick/hardSaving) < units(quick) {
+		if hard := compressWith(hardWriters, record.Data); len(hard) < quick {
+			compressed = hard
+		}
+	}
+	if units(len(compressed)) < units(size) {
 		record.Encoding, record.Data = addStep(record.Encoding, gzipStep), compressed
 	}
 }
 
 // Compress returns one gzip member.
-func Compress(data []byte) []byte {
+func Compress(data []byte) []byte { return compressWith(quickWriters, data) }
+
+func compressWith(writers *sync.Pool, data []byte) []byte {
 	writer := writers.Get().(*gzip.Writer)
 	defer writers.Put(writer)
 	out := bytes.NewBuffer(make([]byte, 0, len(data)/4))

@@ -17,6 +17,7 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/format"
+	"github.com/lambdaonce/lambdaonce/internal/testing/workload"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -126,4 +127,21 @@ func FuzzOnlyDamageToASuccessIsALostResult(f *testing.F) {
 			require.Equal(t, !succeeded, errors.Is(err, fault.ErrStore), err)
 		}
 	})
+}
+
+func TestPackCompressesHarderOnlyWhereThatMaySaveAUnit(t *testing.T) {
+	for size, harder := range map[int]bool{4 << 10: false, 50 << 10: true, 1 << 20: false} {
+		data := workload.JSON(workload.NewOrder(size, 1))
+		record := persistence.Record{Key: "k", Owner: "own"}
+		_, err := result.Pack(&record, result.Content{Data: data}, format.Rules{})
+		require.NoError(t, err)
+		if quick := len(result.Compress(data)); harder {
+			assert.Less(t, len(record.Data), quick*9/10, size)
+		} else {
+			assert.Len(t, record.Data, quick, size)
+		}
+		got, err := result.Unpack(t.Context(), &record, from())
+		require.NoError(t, err)
+		assert.Equal(t, data, got.Data)
+	}
 }
