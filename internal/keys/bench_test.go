@@ -1,6 +1,7 @@
 package keys_test
 
 import (
+	"crypto/sha256"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -29,5 +30,24 @@ func BenchmarkKey(b *testing.B) {
 		run("projection/"+size.Name, "items[*].sku", order)
 		run("body/"+size.Name, "powertools_json(body).orderId", `{"body":`+quote(order)+`}`)
 		run("whole/"+size.Name, "", order)
+	}
+}
+
+// BenchmarkValue holds the key of a Go value against its JSON's plain hash.
+func BenchmarkValue(b *testing.B) {
+	d := deriver(b, keys.Rules{})
+	for name, value := range workload.Values() {
+		b.Run(name+"/key", func(b *testing.B) {
+			for b.Loop() {
+				if _, err := d.FromValue("", value); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+		b.Run(name+"/plain", func(b *testing.B) {
+			for b.Loop() {
+				sha256.Sum256(workload.JSON(value))
+			}
+		})
 	}
 }

@@ -17,7 +17,7 @@ func (d *Deriver) FromValue(tenant string, in any) (Identity, error) {
 	if d.keyPath != nil && !d.format.Shared {
 		tested = d.keyPath.Tested()
 	}
-	encoded, err := govalue.Encode(in, govalue.DropZeros, tested...)
+	encoded, err := d.encode(in, d.keyPath == nil && d.fingerprintPath == nil, tested...)
 	if err != nil {
 		return Identity{}, badValue(err)
 	}
@@ -49,6 +49,14 @@ func (d *Deriver) FromValue(tenant string, in any) (Identity, error) {
 	return d.withNode(key, encoded.Root())
 }
 
+// encode is told whether the value will only be hashed whole.
+func (d *Deriver) encode(in any, whole bool, keep ...string) (*govalue.Encoded, error) {
+	if whole && !d.format.Shared {
+		return govalue.EncodeToSum(in)
+	}
+	return govalue.Encode(in, govalue.DropZeros, keep...)
+}
+
 // zeroHint offers a path first, as the type may not be the user's to change.
 func (d *Deriver) zeroHint(err error) string {
 	remedy := "use a pointer"
@@ -69,7 +77,7 @@ func (d *Deriver) FromToken(tenant, token string, in any) (Identity, error) {
 	if err != nil || d.fingerprintPath != nil {
 		return id, err
 	}
-	encoded, err := govalue.Encode(in, govalue.DropZeros)
+	encoded, err := d.encode(in, true)
 	if err != nil {
 		return Identity{}, badValue(err)
 	}

@@ -2,10 +2,14 @@ package keys_test
 
 import (
 	"encoding/json"
+	"math"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
@@ -44,6 +48,48 @@ func TestValueAndEventAgree(t *testing.T) {
 			require.NoError(t, err, c)
 			assert.Equal(t, want, got, c)
 		}
+	}
+}
+
+func TestLongStringsAndListsHashAsTheirJSON(t *testing.T) {
+	integers := rapid.OneOf(rapid.Int64(), rapid.SampledFrom([]int64{0, 10, -1200, 1e18, math.MinInt64}))
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.StringN(1, 400, -1).Draw(t, "text") + strings.Repeat("\"", rapid.IntRange(0, 300).Draw(t, "quotes"))
+		lines := rapid.SliceOfN(rapid.String(), 1, 40).Draw(t, "lines")
+		in := struct {
+			IDs    []int64
+			Counts []int
+			Lines  []string
+			Text   string
+			Quoted string `json:",string"`
+			Any    map[string]any
+		}{
+			rapid.SliceOfN(integers, 10, 40).Draw(t, "ids"), rapid.SliceOfN(rapid.Int(), 10, 40).Draw(t, "counts"),
+			lines, text, text, map[string]any{"b": text, "a": lines},
+		}
+		event, err := json.Marshal(in)
+		require.NoError(t, err)
+		for _, rules := range []keys.Rules{{}, {KeyPath: "Text"}, {FingerprintPath: "IDs[0]"}} {
+			d, err := keys.New(keys.Rules{Name: "n", KeyPath: rules.KeyPath, FingerprintPath: rules.FingerprintPath})
+			require.NoError(t, err)
+			want, err := d.FromEvent("", event)
+			require.NoError(t, err)
+			got, err := d.FromValue("", in)
+			require.NoError(t, err)
+			require.Equal(t, want, got)
+		}
+	})
+}
+
+func TestLongStringsAndListsAreStillChecked(t *testing.T) {
+	d, long := deriver(t, keys.Rules{}), strings.Repeat("a", 1<<20)
+	for want, in := range map[string]any{
+		"a string that is not UTF-8": long + "\xff",
+		"not UTF-8, which JSON":      append(make([]string, 20), "\xff"),
+		"limit of 32 MiB":            slices.Repeat([]any{long}, 40),
+	} {
+		_, err := d.FromValue("", in)
+		assert.ErrorContains(t, err, want)
 	}
 }
 

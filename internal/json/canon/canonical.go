@@ -52,7 +52,8 @@ func (h *hasher) drain(form []byte) []byte {
 // SumValue returns the SHA-256 of prefix and the canonical form of value.
 //
 // A value, here and throughout the package, is nil, a bool, float64, Number,
-// string or Node, or a []any or map[string]any of values.
+// string or Node, or a []any or map[string]any of values. The canonical form
+// also takes a []int, []int64 or []string.
 func SumValue(prefix []byte, value any) ([32]byte, error) {
 	h := hashers.Get().(*hasher)
 	defer hashers.Put(h)
@@ -102,6 +103,12 @@ func appendValue(dst []byte, value any, h *hasher) (_ []byte, err error) {
 			dst = slices.Grow(dst, len(v.Raw()))
 		}
 		return v.doc.appendCanonical(dst, v.token, h)
+	case []int64:
+		return appendList(dst, v, h, appendInteger), nil
+	case []int:
+		return appendList(dst, v, h, appendInteger), nil
+	case []string:
+		return appendList(dst, v, h, appendString), nil
 	case []any:
 		dst = append(dst, '[')
 		for _, element := range v {
@@ -120,6 +127,14 @@ func appendValue(dst []byte, value any, h *hasher) (_ []byte, err error) {
 		return append(dst, '}'), nil
 	}
 	return nil, fmt.Errorf("a %T is not a JSON value", value)
+}
+
+func appendList[T any](dst []byte, list []T, h *hasher, appendOne func([]byte, T) []byte) []byte {
+	dst = append(dst, '[')
+	for _, element := range list {
+		dst = appendOne(h.drain(dst), element)
+	}
+	return append(dst, ']')
 }
 
 func appendString(dst []byte, s string) []byte {
@@ -145,6 +160,11 @@ func (d *Document) appendCanonical(dst []byte, t token, h *hasher) (_ []byte, er
 	case Null, True, False:
 		return append(dst, c), nil
 	case Array:
+		if len(d.StandIns) > 0 {
+			if value, ok := d.StandIns[int(t.start&offsetMask)]; ok {
+				return appendValue(dst, value, h)
+			}
+		}
 		dst = append(dst, '[')
 		for element := range (Node{d, t}).Elements() {
 			if dst, err = d.appendCanonical(h.drain(dst), element.token, h); err != nil {

@@ -127,6 +127,30 @@ func TestALargeValueSumsAsItsWholeForm(t *testing.T) {
 	assert.ErrorIs(t, err, canon.ErrDuplicate)
 }
 
+func TestNumbersInARowSumLikeTheirFullDecode(t *testing.T) {
+	elements := rapid.StringMatching(`[ \n]?(-?(0|[1-9][0-9]{0,18})(\.[0-9]{1,3}|e1)?|[1-9][0-9]{0,18}|null|"1,2") ?`)
+	rapid.Check(t, func(t *rapid.T) {
+		all := rapid.SliceOfN(elements, 0, 40).Draw(t, "elements")
+		text := "[" + strings.Join(all, ",") + "]"
+		requireSameAsFullDecode(t, text)
+		require.Equal(t, len(all), rootOf(t, text).Len())
+	})
+}
+
+func TestQuotedTextReadsBackAtEveryAlignment(t *testing.T) {
+	pieces := rapid.SampledFrom([]string{`"`, `\`, "\n", "\x01", "\x7f", "/", "a", "abcdefg", "é", "퀴", "😀", "\xed\xa0\xbd."})
+	spelled := strings.NewReplacer(`"`, `\"`, `\`, `\\`, "\n", `\n`, "\x01", `\u0001`, "\xed\xa0\xbd", `\ud83d`)
+	inASCII := strings.NewReplacer("\x7f", `\u007f`, "é", `\u00e9`, "퀴", `\ud034`, "😀", `\ud83d\ude00`)
+	rapid.Check(t, func(t *rapid.T) {
+		text := strings.Join(rapid.SliceOfN(pieces, 0, 30).Draw(t, "pieces"), "")
+		want := `"` + spelled.Replace(text) + `"`
+		require.Equal(t, want, string(canon.AppendQuoted(nil, text)))
+		python, err := canon.Python.Append(nil, text)
+		require.NoError(t, err)
+		require.Equal(t, inASCII.Replace(want), string(python))
+	})
+}
+
 func TestEscapesAreReadAtEveryAlignment(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{`\"`, `\"`, `\"`, `\\`, `\n`, `\u0022`, "a", "abc", "abcdefg", "é"})
 	faults := rapid.SampledFrom([]string{"", "", `"`, `\`, "\n", "\xff"})

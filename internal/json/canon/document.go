@@ -35,6 +35,8 @@ var ErrTooLarge = fmt.Errorf("it is larger than the limit of %d MiB", MaxSize>>2
 type Document struct {
 	// Flaws, in order of offset, mark values that must not be selected.
 	Flaws []Flaw
+	// StandIns, by the offset of an array, are values that the canonical form has in its place.
+	StandIns map[int]any
 
 	src      []byte
 	tokens   []token
@@ -115,7 +117,7 @@ func (d *Document) parse(src []byte, onlyUTF8 bool) (*Document, error) {
 
 // Release ends the use of d and its nodes, and drops its hold on the text.
 func (d *Document) Release() {
-	d.src, d.Flaws, d.members = nil, nil, d.members[:0]
+	d.src, d.Flaws, d.StandIns, d.members = nil, nil, nil, d.members[:0]
 	if cap(d.tokens)*int(unsafe.Sizeof(token{}))+cap(d.scratch)+cap(d.owned) <= maxPooled {
 		documents.Put(d)
 	}

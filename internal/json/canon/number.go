@@ -87,6 +87,20 @@ func appendNumber(dst, literal []byte) ([]byte, error) {
 	return append(dst, ';'), err
 }
 
+func appendInteger[T int | int64](dst []byte, n T) []byte {
+	if dst = append(dst, '#'); n == 0 {
+		return append(dst, ';')
+	}
+	var zeros int64
+	for ; n%10 == 0; n /= 10 {
+		zeros++
+	}
+	if dst = strconv.AppendInt(dst, int64(n), 10); zeros > 0 {
+		dst = strconv.AppendInt(append(dst, 'e'), zeros, 10)
+	}
+	return append(dst, ';')
+}
+
 // appendText writes d as ECMAScript lays numbers out, but with all its digits.
 func (d decimal) appendText(dst []byte) []byte {
 	const zeros = "000000000000000000000"

@@ -5,13 +5,15 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
-	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
 
 // unescaped maps the byte after a backslash to the byte that the two stand for.
 var unescaped = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+
+// escaped is the reverse, for the bytes that cannot stand as they are.
+var escaped = [256]byte{'"': '"', '\\': '\\', '\b': 'b', '\f': 'f', '\n': 'n', '\r': 'r', '\t': 't'}
 
 // hex4 reads four hexadecimal digits, or returns -1.
 func hex4(src []byte) rune {
@@ -97,27 +99,40 @@ func AppendQuoted(dst []byte, s string) []byte { return appendQuoted(dst, s, fal
 
 func appendQuoted(dst []byte, s string, onlyASCII bool) []byte {
 	dst = append(dst, '"')
-	copied := 0
 	for i := 0; i < len(s); {
-		if c := s[i]; ' ' <= c && c < 0x7f && c != '"' && c != '\\' {
+		if i+8 <= len(s) {
+			// All eight bytes are copied, and those from the first special one on are taken back.
+			w := binary.LittleEndian.Uint64([]byte(s[i : i+8]))
+			special := specialBytes(w, 0) | matching(w, 0xed) // which starts a lone surrogate
+			if onlyASCII {
+				special |= w&highBits | matching(w, 0x7f)
+			}
+			plain := bits.TrailingZeros64(special) >> 3
+			dst = binary.LittleEndian.AppendUint64(dst, w)[:len(dst)+plain]
+			if i += plain; plain == 8 {
+				continue
+			}
+		}
+		if letter := escaped[s[i]]; letter != 0 {
+			dst = append(dst, '\\', letter)
+			i++
+			continue
+		}
+		if c := s[i]; ' ' <= c && c < 0x7f {
+			dst = append(dst, c)
 			i++
 			continue
 		}
 		r, size := decodeRune(s[i:])
-		if r >= 0x7f && !onlyASCII && !utf16.IsSurrogate(r) {
-			i += size
-			continue
-		}
-		dst = append(dst, s[copied:i]...)
-		if short := strings.IndexByte("\"\\\b\f\n\r\t", s[i]); short >= 0 {
-			dst = append(dst, '\\', `"\bfnrt`[short])
-		} else if high, low := utf16.EncodeRune(r); r > 0xffff {
+		switch high, low := utf16.EncodeRune(r); {
+		case r >= ' ' && !onlyASCII && !utf16.IsSurrogate(r):
+			dst = append(dst, s[i:i+size]...)
+		case r > 0xffff:
 			dst = fmt.Appendf(dst, `\u%04x\u%04x`, high, low)
-		} else {
+		default:
 			dst = fmt.Appendf(dst, `\u%04x`, r)
 		}
 		i += size
-		copied = i
 	}
-	return append(append(dst, s[copied:]...), '"')
+	return append(dst, '"')
 }

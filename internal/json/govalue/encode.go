@@ -28,6 +28,9 @@ type Encoded struct {
 	keep  []string
 	buf   []byte
 	flaws []canon.Flaw
+
+	standIns map[int]any // nil unless they are wanted
+	spared   int         // the least that their JSON would have taken
 }
 
 var encoders = sync.Pool{New: func() any { return new(Encoded) }}
@@ -37,8 +40,13 @@ var encoders = sync.Pool{New: func() any { return new(Encoded) }}
 // is an error only if that part is selected.
 // Fields with a name in keep are written as with KeepZeros.
 func Encode(in any, zeros Zeros, keep ...string) (*Encoded, error) {
+	return encode(in, Encoded{zeros: zeros, keep: keep})
+}
+
+func encode(in any, settings Encoded) (*Encoded, error) {
 	e := encoders.Get().(*Encoded)
-	*e = Encoded{zeros: zeros, keep: keep, buf: e.buf[:0]}
+	settings.buf = e.buf[:0]
+	*e = settings
 	err := e.value(reflect.ValueOf(in), false, 0)
 	if err == nil {
 		e.Document, err = canon.Parse(e.buf)
@@ -48,7 +56,7 @@ func Encode(in any, zeros Zeros, keep ...string) (*Encoded, error) {
 		return nil, err
 	}
 	slices.SortStableFunc(e.flaws, func(a, b canon.Flaw) int { return cmp.Compare(a.Offset, b.Offset) })
-	e.Flaws = e.flaws
+	e.Flaws, e.StandIns, e.standIns = e.flaws, e.standIns, nil
 	return e, nil
 }
 
@@ -87,7 +95,7 @@ func (e *Encoded) value(v reflect.Value, quoted bool, depth int) error {
 	switch {
 	case depth > canon.MaxDepth:
 		return errTooDeep
-	case len(e.buf) > canon.MaxSize:
+	case len(e.buf)+e.spared > canon.MaxSize:
 		return canon.ErrTooLarge
 	case !v.IsValid():
 		e.buf = append(e.buf, "null"...)
@@ -105,6 +113,7 @@ func (e *Encoded) value(v reflect.Value, quoted bool, depth int) error {
 	}
 
 	switch kind := v.Kind(); {
+	case e.standIns != nil && !quoted && depth < canon.MaxDepth && e.standIn(v):
 	case isScalar(kind):
 		start := len(e.buf)
 		if e.scalar(v); quoted {
@@ -118,8 +127,12 @@ func (e *Encoded) value(v reflect.Value, quoted bool, depth int) error {
 		e.buf = append(base64.StdEncoding.AppendEncode(append(e.buf, '"'), v.Bytes()), '"')
 	case kind == reflect.Slice || kind == reflect.Array:
 		e.buf = append(e.buf, '[')
+		elem := v.Type().Elem()
+		plain := isScalar(elem.Kind()) && elem.Kind() != reflect.String && elem.PkgPath() == "" && depth < canon.MaxDepth
 		for i := range v.Len() {
-			if err := e.value(v.Index(i), false, depth+1); err != nil {
+			if plain && len(e.buf) <= canon.MaxSize {
+				e.scalar(v.Index(i))
+			} else if err := e.value(v.Index(i), false, depth+1); err != nil {
 				return err
 			}
 			e.buf = append(e.buf, ',')
@@ -147,6 +160,8 @@ func (e *Encoded) close(bracket byte) {
 
 func (e *Encoded) scalar(v reflect.Value) {
 	switch {
+	case v.CanInt():
+		e.buf = strconv.AppendInt(e.buf, v.Int(), 10)
 	case v.Type() == reflect.TypeFor[json.Number]():
 		if literal := []byte(cmp.Or(v.String(), "0")); canon.IsNumber(literal) {
 			e.buf = append(e.buf, literal...)
@@ -157,8 +172,6 @@ func (e *Encoded) scalar(v reflect.Value) {
 		e.text(v.String(), len(e.buf))
 	case v.Kind() == reflect.Bool:
 		e.buf = strconv.AppendBool(e.buf, v.Bool())
-	case v.CanInt():
-		e.buf = strconv.AppendInt(e.buf, v.Int(), 10)
 	case v.CanUint():
 		e.buf = strconv.AppendUint(e.buf, v.Uint(), 10)
 	default:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 )
 
@@ -60,4 +61,17 @@ func repeatTo(size int, brackets string, item func(i int) string) string {
 		items = append(items, item(len(items)))
 	}
 	return brackets[:1] + strings.Join(items, ",") + brackets[1:]
+}
+
+// Values are Go values of about 64 KB of JSON, which is hard to hash quickly.
+func Values() map[string]any {
+	random := rand.New(rand.NewPCG(1, 1))
+	ids, lines := make([]int64, 6000), make([]string, 700)
+	for i := range ids {
+		ids[i] = random.Int64N(1e10)
+	}
+	for i := range lines {
+		lines[i] = fmt.Sprintf("{\"path\":\"C:\\\\orders\\\\%d.csv\",\"note\":\"sent\ton time\"}\nand signed for\n", ids[i])
+	}
+	return map[string]any{"[]int64": ids, "escaped strings": lines}
 }
