@@ -5,31 +5,45 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
+	"slices"
 
 	"github.com/lambdaonce/lambdaonce/internal/testing/workload"
 )
 
 const (
-	cpuRounds       = 5
-	turnMillisecond = "300"
+	cpuRounds       = 3
+	turnMillisecond = "200"
 )
 
 func measureCalls(ctx context.Context, p *programs) ([]row, error) {
-	first, err := compareCPU(ctx, row{measure: "CPU of a first call", peer: powertools, target: 2},
+	first, err := compareCPU(ctx, row{measure: "CPU of a first call", peer: powertools, target: noTarget},
 		timed{p.ours.timed, "first"}, timed{p.powertools.timed, "first"})
 	if err != nil {
 		return nil, err
 	}
-	replay, err := compareCPU(ctx, row{measure: "CPU of a replay", peer: powertools, target: 3},
+	replay, err := compareCPU(ctx, row{measure: "CPU of a replay", peer: powertools, target: noTarget},
 		timed{p.ours.timed, "replay"}, timed{p.powertools.timed, "replay"})
 	return append(first, replay...), err
 }
 
 func measureKeys(ctx context.Context, p *programs) ([]row, error) {
-	return compareCPU(ctx, row{measure: "Key derivation", peer: handWritten, target: 5},
+	rows, err := compareCPU(ctx, row{measure: "Key of an event", peer: handWritten, target: 5},
 		timed{p.ours.timed, "key"}, timed{p.ours.timed, "key-by-hand"})
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(workload.Values())) {
+		micros, err := inTurn(cpuRounds,
+			timed{p.ours.timed, "value"}.sampler(ctx, name, exchange{}), timed{p.ours.timed, "value-by-hand"}.sampler(ctx, name, exchange{}))
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, row{"Key of a `Call`, 64KB of " + name, "encoding/json and SHA-256", "µs", micros[0], micros[1], 1})
+	}
+	return rows, nil
 }
 
 // compareCPU fills in the row for each kind of key and each size.

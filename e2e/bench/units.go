@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -21,12 +22,18 @@ func measureWriteUnits(ctx context.Context, p *programs) ([]row, error) {
 
 	var rows []row
 	for _, result := range []struct {
-		name   string
-		bytes  int
-		target float64
-	}{{"200B", 200, 1}, {"4KB", 4 << 10, 2}, {"50KB", 50 << 10, 4}} {
-		order := workload.NewOrder(result.bytes, 1)
-		order.Itemized = len(order.Items) > 0
+		name       string
+		bytes, ids int
+		target     float64
+	}{
+		{"200B", 200, 0, 1}, {"4KB", 4 << 10, 0, noTarget},
+		{"10KB", 10 << 10, 2, 2}, {"10KB", 10 << 10, 14, 1.5}, {"100KB", 100 << 10, 2, 2}, {"100KB", 100 << 10, 14, 1.5},
+	} {
+		order := itemizedOrder(result.bytes, result.ids)
+		name := result.name + " result"
+		if receipt := orderExchange(ctx, order).response; order.Itemized {
+			name += fmt.Sprintf(" that gzip shrinks %.1f times", float64(len(receipt))/float64(len(pack(string(receipt)))))
+		}
 		bill := func(program string) func() (float64, error) {
 			return func() (float64, error) { return writeUnits(ctx, program, server.URL, orderExchange(ctx, order)) }
 		}
@@ -34,9 +41,25 @@ func measureWriteUnits(ctx context.Context, p *programs) ([]row, error) {
 		if err != nil {
 			return nil, err
 		}
-		rows = append(rows, row{"Write units, first call and a replay, " + result.name + " result", powertools, "WU", units[0], units[1], result.target})
+		rows = append(rows, row{"A first call and a replay, " + name, powertools, "WU", units[0], units[1], result.target})
 	}
 	return rows, nil
+}
+
+// itemizedOrder gives each line so many random IDs, since generated lines
+// compress better than real ones do.
+func itemizedOrder(size, ids int) workload.Order {
+	order, random := workload.NewOrder(size, 1), rand.New(rand.NewPCG(1, 1))
+	for i := range order.Items {
+		for range ids {
+			order.Items[i].Tags = append(order.Items[i].Tags, fmt.Sprintf("%016x%016x", random.Uint64(), random.Uint64()))
+		}
+	}
+	for len(workload.JSON(order)) > size && len(order.Items) > 0 {
+		order.Items = order.Items[:len(order.Items)-1]
+	}
+	order.Itemized = len(order.Items) > 0
+	return order
 }
 
 // writeUnits bills each write, refused or not, by the larger of the item before

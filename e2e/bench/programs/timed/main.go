@@ -2,10 +2,12 @@
 // CPU time of a call with its response. powertools/timed.js is its counterpart.
 //
 //	timed first|replay|key|key-by-hand KEY_PATH MILLISECONDS
+//	timed value|value-by-hand NAME MILLISECONDS
 package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -86,6 +88,19 @@ func workOf(kind, path string, confirm handler) (work, error) {
 			_, err := deriver.FromEvent("", event)
 			return nil, err
 		}, err
+	case "value":
+		deriver, err := keys.New(keys.Rules{Name: "confirm"})
+		value := workload.Values()[path]
+		return func(context.Context, []byte) ([]byte, error) {
+			_, err := deriver.FromValue("", value)
+			return nil, err
+		}, err
+	case "value-by-hand":
+		value := workload.Values()[path]
+		return func(context.Context, []byte) ([]byte, error) {
+			sum := sha256.Sum256(workload.JSON(value))
+			return sum[:], nil
+		}, nil
 	case "key-by-hand":
 		var compiled *jmespath.JMESPath
 		if path != "" {
