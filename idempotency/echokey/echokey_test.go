@@ -113,7 +113,7 @@ func TestScopeReadsWhatAuthenticationSet(t *testing.T) {
 	}
 	config := httpkey.Config{Scope: echokey.Scope(func(c echo.Context) (string, error) {
 		body, err := io.ReadAll(c.Request().Body)
-		return fmt.Sprint(c.Get("account"), body), err
+		return fmt.Sprint(c.Get("account"), string(body)), err
 	})}
 	var shop Orders
 	send := start(t, echo.WrapHandler(App(shop.Create)), authenticate, once(t, config))

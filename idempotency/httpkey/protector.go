@@ -127,19 +127,13 @@ func (p *protector) answer(r *http.Request, key sentKey, h handler) (_ *httpresp
 		err = refusal
 	}
 	if errors.Is(err, idempotency.ErrMismatch) && p.Mode != Webhook {
-		if redirected, lookErr := p.wasRedirected(ctx, id); redirected {
-			if call = p.beginRedirect(ctx, id); call.Acquire(ctx) == nil && call.Replays() {
-				err = nil
-			}
-		} else if lookErr != nil {
-			err = lookErr
-		}
+		call, err = p.findRedirect(ctx, id, call, err)
 	}
 	if err == nil {
 		answer, err = call.Answer(ctx, func(ctx context.Context) (*httpresponse.Response, error) { return p.run(ctx, in, h) })
 	}
-	release, released := errors.AsType[releaseError](err)
-	if released && movesRequest(release.status) && p.Mode != Webhook && id.Key != "" {
+	ended, released := errors.AsType[releaseError](err)
+	if released && movesRequest(ended.status) && p.Mode != Webhook && id.Key != "" {
 		if storeErr := p.storeRedirect(ctx, id, storable(in.response, r.Header)); storeErr != nil {
 			err, released = storeErr, false
 		}

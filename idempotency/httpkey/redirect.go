@@ -34,17 +34,26 @@ func (p *protector) storeRedirect(ctx context.Context, id keys.Identity, redirec
 	return err
 }
 
-// wasRedirected only reads, so that a key that is really misused costs no write.
-func (p *protector) wasRedirected(ctx context.Context, id keys.Identity) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, p.runner.Engine.Config().StoreTimeout)
+// findRedirect returns a call that replays this request's redirect or, if there was none,
+// the call that met the mismatch. It reads first, so that a misused key costs no write.
+func (p *protector) findRedirect(ctx context.Context, id keys.Identity, call *responseCall, mismatch error) (*responseCall, error) {
+	limited, cancel := context.WithTimeout(ctx, p.runner.Engine.Config().StoreTimeout)
 	defer cancel()
-	record, err := p.Store.Get(ctx, p.keys.RedirectKey(id))
-	if err != nil {
-		return false, fault.Store("looking for an earlier redirect of %s: %w", id.Key, err)
+	switch record, err := p.Store.Get(limited, p.keys.RedirectKey(id)); {
+	case err != nil:
+		return call, fault.Store("looking for an earlier redirect of %s: %w", id.Key, err)
+	case record == nil || record.Status != persistence.Completed || record.Expired(time.Now()):
+		return call, mismatch
 	}
-	return record != nil && record.Status == persistence.Completed && !record.Expired(time.Now()), nil
+	call = p.beginRedirect(ctx, id)
+	if err := call.Acquire(ctx); err != nil || call.Replays() {
+		return call, err
+	}
+	return call, mismatch // It has expired since.
 }
 
-func (p *protector) beginRedirect(ctx context.Context, id keys.Identity) *typed.Call[*httpresponse.Response] {
+type responseCall = typed.Call[*httpresponse.Response]
+
+func (p *protector) beginRedirect(ctx context.Context, id keys.Identity) *responseCall {
 	return p.runner.Begin(ctx, typed.Request{Request: engine.Request{Key: p.keys.RedirectKey(id)}})
 }
