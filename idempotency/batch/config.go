@@ -2,6 +2,7 @@ package batch
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
@@ -18,8 +19,9 @@ type Config struct {
 	// that sends twice, and TTL is 14 days.
 	idempotency.Config
 
-	// Concurrency is how many messages are handled at once. Up to twice as many
-	// store requests are in flight. Default: 1.
+	// Concurrency is how many messages are handled at once. Up to three times as
+	// many store requests are in flight, and ten reads for redelivered messages.
+	// Default: 1.
 	Concurrency int
 
 	// ReportBatchItemFailures answers with the list of failed messages. Set it
@@ -27,6 +29,13 @@ type Config struct {
 	// Lambda ignores the list and drops those messages. S3 and SNS take no list.
 	// Default: any failure fails the invocation, and the finished messages replay.
 	ReportBatchItemFailures bool
+
+	// OnPermanent is given each message that no delivery can mend: one with a Final
+	// error, a body that cannot be decoded, no key, or another fingerprint than its
+	// key. Put the message somewhere safe and return nil: it is then acknowledged,
+	// and its group goes on. It is called in the message's turn, and again if the
+	// message is delivered again. Default: such a message fails on every delivery.
+	OnPermanent func(ctx context.Context, failure Failure) error
 }
 
 // resolve checks what package idempotency does not, and fills in defaults.

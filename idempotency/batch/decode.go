@@ -2,7 +2,6 @@ package batch
 
 import (
 	"bytes"
-	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -14,17 +13,6 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 )
-
-// RecordFrom returns the record that a function or a hook was called for, or
-// false if there is none of that type.
-func RecordFrom[R Record](ctx context.Context) (R, bool) {
-	if m := messageFrom(ctx); m != nil {
-		record, ok := m.record.(R)
-		return record, ok
-	}
-	var none R
-	return none, false
-}
 
 // Whole is the decoder for a function that takes the record itself.
 func Whole[R Record](record R) (R, error) { return record, nil }

@@ -3,12 +3,17 @@ package batch_test
 import (
 	"context"
 	"encoding/json"
+	"runtime"
+	"slices"
+	"sync"
 	"testing"
+	"weak"
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/batch"
 )
 
@@ -85,4 +90,32 @@ func TestADecoderThatPanicsFailsOnlyItsMessage(t *testing.T) {
 	require.NoError(t, err)
 
 	assert.Equal(t, []string{"a", "c"}, failuresOf(t.Context(), t, handler, event(withBody("a", ""), plain("b"), withBody("c", ""))))
+}
+
+func TestOnlyTheMessagesInHandAreDecoded(t *testing.T) {
+	for _, hooks := range []idempotency.Hooks[*[1024]byte, bool]{{}, {
+		Key: func(ctx context.Context, _ *[1024]byte) (string, error) { return idOf(ctx), nil },
+	}} {
+		var decoded []weak.Pointer[[1024]byte]
+		var mu sync.Mutex
+		handler, err := batch.WrapWith(func(events.SQSMessage) (*[1024]byte, error) {
+			mu.Lock()
+			defer mu.Unlock()
+			value := new([1024]byte)
+			decoded = append(decoded, weak.Make(value))
+			return value, nil
+		}, func(ctx context.Context, _ *[1024]byte) (bool, error) {
+			if idOf(ctx) == "m50" {
+				runtime.GC()
+				mu.Lock()
+				defer mu.Unlock()
+				decoded = slices.DeleteFunc(decoded, func(p weak.Pointer[[1024]byte]) bool { return p.Value() == nil })
+				assert.LessOrEqual(t, len(decoded), 5)
+			}
+			return true, nil
+		}, defaults(), hooks)
+		require.NoError(t, err)
+
+		assert.Empty(t, failuresOf(t.Context(), t, handler, event(plains(numbered(100)...)...)))
+	}
 }

@@ -18,7 +18,7 @@ import (
 type Handler struct {
 	config  Config
 	source  *source.Batch
-	consume func(context.Context, []message)
+	consume func(context.Context, []source.Record) []error
 }
 
 // SQS makes fn the consumer of a standard or FIFO queue.
@@ -76,6 +76,7 @@ func WrapNoResult[R Record, In any](
 
 // WrapWith is Wrap with a key function, a codec or a replay hook. The replay hook
 // sees the stored result for each duplicate, and its error fails that message.
+// With a key function, each message is decoded twice: for its key, and in its turn.
 func WrapWith[R Record, In, Out any](
 	decode func(R) (In, error), fn func(context.Context, In) (Out, error), config Config, hooks idempotency.Hooks[In, Out],
 ) (*Handler, error) {
@@ -91,7 +92,10 @@ func WrapWith[R Record, In, Out any](
 	if err != nil {
 		return nil, fmt.Errorf("batch: %w", err)
 	}
-	c := &consumer[R, In, Out]{config: config, function: function, decode: decode, fn: fn, hasReplayHook: hooks.OnReplay != nil}
+	c := &consumer[R, In, Out]{
+		config: config, function: function, decode: decode, fn: fn,
+		hasKeyHook: hooks.Key != nil, hasReplayHook: hooks.OnReplay != nil,
+	}
 	return &Handler{config: config, source: from, consume: c.consume}, nil
 }
 
@@ -107,20 +111,18 @@ func (h *Handler) Invoke(ctx context.Context, event []byte) ([]byte, error) {
 	if err != nil {
 		return nil, fault.BadInput("the event is not %s: %w", h.source.Kind.Name, err)
 	}
-	messages := make([]message, len(delivery.Records))
-	for i := range messages {
-		messages[i] = message{Record: &delivery.Records[i], index: i}
-	}
-	h.consume(ctx, messages)
 
-	var failed []*source.Record
-	for i := range messages {
-		if messages[i].err != nil {
-			failed = append(failed, messages[i].Record)
+	var (
+		failed   []*source.Record
+		failures []Failure
+	)
+	for i, err := range h.consume(ctx, delivery.Records) {
+		if record := &delivery.Records[i]; err != nil {
+			failed, failures = append(failed, record), append(failures, Failure{ID: record.ID, Err: err})
 		}
 	}
 	if response, ok := delivery.Response(failed); ok && (len(failed) == 0 || h.config.ReportBatchItemFailures) {
 		return response, nil
 	}
-	return nil, newFailedError(messages)
+	return nil, &FailedError{Failures: failures, Total: len(delivery.Records)}
 }

@@ -1,25 +1,22 @@
 package batch
 
 import (
-	"context"
-
 	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/internal/source"
-	"github.com/lambdaonce/lambdaonce/internal/typed"
 )
 
-// message is one record's way through one invocation.
+// message is one record's way through one invocation. It holds nothing decoded,
+// as a whole batch of that may not fit in memory.
 type message struct {
 	// Record is part of Invoke's payload, which Lambda reuses afterwards.
 	*source.Record
 	index int
-	// record is that, decoded as a [Record].
-	record  any
-	request typed.Request
-	// work is common to the messages with this key and fingerprint.
+
+	keys.Identity
+	// refusal is why it has no Identity.
+	refusal error
+	// work is common to the messages with this Identity.
 	work *work
-	// err is why the message is not acknowledged.
-	err error
 
 	place
 }
@@ -29,19 +26,10 @@ type message struct {
 type work struct {
 	// by is the message that decided it, or nil if none has yet.
 	by *message
-	// done says that the work is done. Otherwise by.err tells why not.
+	// done says that the work is done. Otherwise it has failed.
 	done bool
-}
-
-type messageKey struct{}
-
-func (m *message) into(ctx context.Context) context.Context {
-	return context.WithValue(ctx, messageKey{}, m)
-}
-
-func messageFrom(ctx context.Context) *message {
-	m, _ := ctx.Value(messageKey{}).(*message)
-	return m
+	// permanent is its error if no delivery can mend that. Any other is by.err.
+	permanent error
 }
 
 // shareWork gives each message its work. One without a key shares nothing.
@@ -50,10 +38,9 @@ func shareWork(messages []message) {
 	first := make(map[keys.Identity]*work, len(messages))
 	for i := range messages {
 		m := &messages[i]
-		id := keys.Identity{Key: m.request.Key, Fingerprint: m.request.Fingerprint}
-		if m.work = first[id]; m.work == nil || id.Key == "" {
+		if m.work = first[m.Identity]; m.work == nil || m.Key == "" {
 			m.work = &works[i]
-			first[id] = m.work
+			first[m.Identity] = m.work
 		}
 	}
 }

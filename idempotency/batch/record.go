@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"context"
 	"errors"
 	"math"
 
@@ -15,6 +16,19 @@ import (
 type Record interface {
 	events.SQSMessage | events.KinesisEventRecord | events.DynamoDBEventRecord |
 		events.KafkaRecord | events.S3EventRecord | events.SNSEventRecord
+}
+
+type recordKey struct{}
+
+func withRecord[R Record](ctx context.Context, record R) context.Context {
+	return context.WithValue(ctx, recordKey{}, record)
+}
+
+// RecordFrom returns the record that a function or a hook was called for, or
+// false if there is none of that type.
+func RecordFrom[R Record](ctx context.Context) (R, bool) {
+	record, ok := ctx.Value(recordKey{}).(R)
+	return record, ok
 }
 
 func sourceOf[R Record]() *source.Batch {

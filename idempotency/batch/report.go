@@ -2,6 +2,7 @@ package batch
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -27,22 +28,14 @@ type FailedError struct {
 	Total int
 }
 
-// Failure is a message that was not acknowledged.
+// Failure is a message that has failed.
 type Failure struct {
 	// ID is its messageId or eventID, "topic-partition:offset" for Kafka, and
 	// "bucket/key" for S3.
 	ID  string
 	Err error
-}
-
-func newFailedError(messages []message) *FailedError {
-	failed := &FailedError{Total: len(messages)}
-	for i := range messages {
-		if m := &messages[i]; m.err != nil {
-			failed.Failures = append(failed.Failures, Failure{ID: m.ID, Err: m.err})
-		}
-	}
-	return failed
+	// Record is its JSON, as paths see it. Only Config.OnPermanent is given that.
+	Record json.RawMessage
 }
 
 // Error names the first few failures. The log has them all.
@@ -83,18 +76,18 @@ func (c Config) observe(ctx context.Context, m *message, err error) {
 	if c.Observer == nil {
 		return
 	}
-	event := idempotency.Event{Name: c.Name, Key: m.request.Key, Outcome: idempotency.OutcomeReplayed, Err: err}
+	event := idempotency.Event{Name: c.Name, Key: m.Key, Outcome: idempotency.OutcomeReplayed, Err: err}
 	if err != nil {
 		event.Outcome = idempotency.OutcomeNotStarted
 	}
 	c.Observer(ctx, event)
 }
 
-func (c Config) logFailure(ctx context.Context, m *message) {
-	level, attrs := slog.LevelError, []slog.Attr{slog.String("error", cause(m.err))}
-	if panicked, ok := m.err.(*panicError); ok { //nolint:errorlint // a copy's error wraps it, and one stack is enough
+func (c Config) logFailure(ctx context.Context, m *message, err error) {
+	level, attrs := slog.LevelError, []slog.Attr{slog.String("error", cause(err))}
+	if panicked, ok := err.(*panicError); ok { //nolint:errorlint // a copy's error wraps it, and one stack is enough
 		attrs = append(attrs, slog.String("stack", string(panicked.stack)))
-	} else if errors.Is(m.err, idempotency.ErrInProgress) || errors.Is(m.err, idempotency.ErrNotStarted) {
+	} else if errors.Is(err, idempotency.ErrInProgress) || errors.Is(err, idempotency.ErrNotStarted) {
 		level = slog.LevelWarn // the next delivery mends these
 	}
 	c.log(ctx, level, "batch: a message failed", m, attrs...)
@@ -105,7 +98,7 @@ func (c Config) logNoResult(ctx context.Context, m *message) {
 }
 
 func (c Config) log(ctx context.Context, level slog.Level, text string, m *message, more ...slog.Attr) {
-	attrs := []slog.Attr{slog.String("name", c.Name), slog.String("id", m.ID), slog.String("key", m.request.Key)}
+	attrs := []slog.Attr{slog.String("name", c.Name), slog.String("id", m.ID), slog.String("key", m.Key)}
 	if m.Sequence != "" {
 		attrs = append(attrs, slog.String("sequence", m.Sequence))
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-lambda-go/lambda"
+	"github.com/aws/aws-lambda-go/lambdacontext"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
@@ -43,13 +45,20 @@ type order struct {
 type store struct {
 	*memstore.Store
 	trip time.Duration
+	// obeysContext has a write give up on its reply when its context ends.
+	obeysContext bool
 	// before may delay or fail a write.
-	before   func(persistence.Record) error
-	requests atomic.Int32
+	before func(persistence.Record) error
+	// requests counts writes.
+	requests, reads atomic.Int32
 }
 
 func (s *store) Put(ctx context.Context, record persistence.Record, when persistence.Condition) error {
 	s.requests.Add(1)
+	if deadline, limited := ctx.Deadline(); s.obeysContext && limited && time.Until(deadline) < s.trip {
+		<-ctx.Done()
+		return ctx.Err()
+	}
 	time.Sleep(s.trip)
 	if s.before != nil {
 		if err := s.before(record); err != nil {
@@ -57,6 +66,12 @@ func (s *store) Put(ctx context.Context, record persistence.Record, when persist
 		}
 	}
 	return s.Store.Put(ctx, record, when)
+}
+
+func (s *store) Get(ctx context.Context, key string) (*persistence.Record, error) {
+	s.reads.Add(1)
+	time.Sleep(s.trip)
+	return s.Store.Get(ctx, key)
 }
 
 func (*store) CheckWrites(string, []persistence.Write) error { return nil }
@@ -194,6 +209,32 @@ func fifo(messages ...events.SQSMessage) []events.SQSMessage {
 		messages[i].Attributes = map[string]string{"MessageGroupId": m.MessageId[:1]}
 	}
 	return messages
+}
+
+// redelivered gives messages the receive count of a second delivery.
+func redelivered(messages ...events.SQSMessage) []events.SQSMessage {
+	for i, m := range messages {
+		messages[i].Attributes = map[string]string{"ApproximateReceiveCount": "2"}
+		maps.Copy(messages[i].Attributes, m.Attributes)
+	}
+	return messages
+}
+
+// onLambda gives the rig's deliveries a timeout.
+func (r *rig) onLambda(t *testing.T, timeout time.Duration) {
+	var cancel context.CancelFunc
+	r.ctx, cancel = context.WithTimeout(lambdacontext.NewContext(t.Context(), new(lambdacontext.LambdaContext)), timeout)
+	t.Cleanup(cancel)
+}
+
+// slowResults delays each write of a completed record.
+func (r *rig) slowResults(delay time.Duration) {
+	r.store.before = func(record persistence.Record) error {
+		if record.Status == persistence.Completed {
+			time.Sleep(delay)
+		}
+		return nil
+	}
 }
 
 func plains(ids ...string) (messages []events.SQSMessage) {

@@ -1,171 +1,154 @@
 package batch
 
-import (
-	"context"
+import "github.com/lambdaonce/lambdaonce/internal/fault"
 
-	"github.com/lambdaonce/lambdaonce/internal/fault"
-)
-
-// schedule decides when each message of a batch starts.
+// schedule decides when each message of a batch starts, and when its turn comes.
 //
-// A message starts once the one before it in its group has yielded, and the one
-// before it with its key has ended. Both come earlier in the batch, so no wait is
-// circular. A message yields when its function succeeds: the next is then claimed
-// while that result is written, and waits for its turn to run.
+// A message starts once there is room, the one before it in its group has yielded,
+// and the one before it with its key has ended. Both come earlier in the batch, so
+// no wait is circular. A started message may claim its key. It runs in its turn:
+// when the one before it in its group has ended, and it has a seat.
 type schedule struct {
-	// open ends when no more messages may start.
-	open        context.Context
+	window      window
 	concurrency int
+	// starting hears of each message just before it starts.
+	starting func(*message)
 	// handle runs on a goroutine of its own, and returns the message's error.
-	handle func(*message, *turn) error
+	handle func(*turn) error
 	// skipped hears of a message that will not be handled. It may panic.
 	skipped func(*message, error)
 	// failed hears of each message that has ended with an error.
-	failed func(*message)
+	failed func(*message, error)
+
+	// seats has a token for each message whose function may run. unfinished has one
+	// until its outcome is stored too, so that new work cannot outrun a slow store.
+	// A message that holds a seat waits for no other message.
+	seats, unfinished chan struct{}
+	notices           chan notice
 }
 
-// place is a message's links to the others. All but ended belongs to the
-// goroutine that runs the schedule.
-type place struct {
-	prevInGroup, nextInGroup, nextWithKey *message
-	// blockers counts the links that keep it from starting.
-	blockers         int
-	started, yielded bool
-	// ended is closed once the message's error is set.
-	ended chan struct{}
-}
+// stage is how far a message has come. It may skip stages.
+type stage int
 
-// notice tells the schedule that a message has yielded, or ended.
+const (
+	waiting  stage = iota
+	started        // it takes up room
+	madeRoom       // it does so no longer
+	yielded        // the next of its group may start
+	ended
+
+	// storing is a notice only: the function has returned.
+	storing
+)
+
+// maxNotices is the most that one message sends. None may block.
+const maxNotices = 5
+
+// notice tells the schedule that a message has reached a stage.
 type notice struct {
-	*message
-	last bool
+	message *message
+	stage   stage
 }
 
-// run returns once every message has ended.
-func (s schedule) run(messages []message) {
+// run returns each message's error, once all have ended.
+func (s *schedule) run(messages []message) []error {
 	link(messages)
-	waiting := queue{messages: messages}
-	notices := make(chan notice, 2*len(messages))
-	seats := make(chan struct{}, min(s.concurrency, len(messages)))
-	closing := s.open.Done()
+	limit := min(s.concurrency, len(messages))
+	s.seats, s.unfinished = make(chan struct{}, limit), make(chan struct{}, 2*limit)
+	s.notices = make(chan notice, maxNotices*len(messages))
+	ready := queue{messages: messages}
+	closing, lastMoment := s.window.open.Done(), s.window.lastMoment()
 
-	for busy, left := 0, len(messages); left > 0; {
-		for busy < s.concurrency && s.open.Err() == nil {
-			m := waiting.pop()
+	// At the last moment, only the store may be left behind. A function would be
+	// frozen with the environment, and go on after another attempt had its key.
+	onlyStoring, mustAnswer := map[*message]bool{}, false
+	for busy, left := 0, len(messages); left > 0 && (!mustAnswer || left > len(onlyStoring)); {
+		for ; busy < limit && s.window.open.Err() == nil; busy++ {
+			m := ready.pop()
 			if m == nil {
 				break
 			}
-			busy++
-			m.started, m.ended = true, make(chan struct{})
-			go s.play(&turn{message: m, open: s.open, seats: seats, notices: notices})
+			m.stage, m.ended = started, make(chan struct{})
+			s.starting(m)
+			go s.play(&turn{message: m, schedule: s})
 		}
 
 		select {
-		case n := <-notices:
-			if !n.yielded {
-				n.yielded = true
-				busy--
-				waiting.unblock(n.nextInGroup)
+		case n := <-s.notices:
+			m := n.message
+			if n.stage == storing {
+				onlyStoring[m] = true
+				continue
 			}
-			if n.last {
+			if m.stage < madeRoom {
+				busy--
+			}
+			if m.stage < yielded && n.stage >= yielded {
+				ready.unblock(m.nextInGroup)
+			}
+			if m.stage = max(m.stage, n.stage); m.stage == ended {
 				left--
-				waiting.unblock(n.nextWithKey)
-				if n.err != nil {
-					s.failed(n.message)
+				delete(onlyStoring, m)
+				ready.unblock(m.nextWithKey)
+				if m.err != nil {
+					s.failed(m, m.err)
 				}
 			}
 		case <-closing:
 			closing = nil
 			left -= s.skipRest(messages)
+		case <-lastMoment:
+			mustAnswer = true
 		}
 	}
-}
 
-func link(messages []message) {
-	lastInGroup, lastWithKey := map[string]*message{}, make(map[string]*message, len(messages))
+	errs := make([]error, len(messages))
 	for i := range messages {
-		m := &messages[i]
-		if m.Ordered {
-			if prev := lastInGroup[m.Group]; prev != nil {
-				m.prevInGroup, prev.nextInGroup = prev, m
-				m.blockers++
-			}
-			lastInGroup[m.Group] = m
-		}
-		if m.request.Key != "" {
-			if prev := lastWithKey[m.request.Key]; prev != nil {
-				prev.nextWithKey = m
-				m.blockers++
-			}
-			lastWithKey[m.request.Key] = m
+		if m := &messages[i]; m.stage == ended {
+			errs[i] = m.err
+		} else {
+			errs[i] = fault.Store("the invocation ended before the message's outcome was stored")
+			s.failed(m, errs[i])
 		}
 	}
+	return errs
 }
 
-func (s schedule) play(t *turn) {
+func (s *schedule) play(t *turn) {
 	defer t.end()
+	m := t.message
 	contain(func() {
-		if err := t.alreadyStopped(); err != nil {
-			t.message.err = err
-			s.skipped(t.message, err)
-			return
+		if m.err = t.alreadyStopped(); m.err != nil {
+			s.skipped(m, m.err)
+		} else {
+			m.err = s.handle(t)
 		}
-		t.message.err = s.handle(t.message, t)
-	}, func(err error) { t.message.err = err })
+	}, func(err error) { m.err = err })
 }
 
 // skipRest fails the messages that have not started, and counts them. It does not
-// wait for the running ones, which may use up the time.
-func (s schedule) skipRest(messages []message) int {
+// wait for the running ones, which may use up the time, and it reports only as many
+// as leave time for the answer.
+func (s *schedule) skipRest(messages []message) int {
 	var rest []*message
+	err := s.tooLate()
 	for i := range messages {
-		if !messages[i].started {
-			rest = append(rest, &messages[i])
+		if m := &messages[i]; m.stage == waiting {
+			m.stage, m.err, rest = ended, err, append(rest, m)
 		}
 	}
-	err := tooLate(s.open)
 	each(len(rest), 1, func(i int) {
+		if s.window.halfMarginLeft() {
+			s.skipped(rest[i], err)
+			s.failed(rest[i], err)
+		}
+	}, func(i int, err error) {
 		rest[i].err = err
-		s.skipped(rest[i], err)
-	}, func(i int, err error) { rest[i].err = err })
-	for _, m := range rest {
-		s.failed(m)
-	}
+		s.failed(rest[i], err)
+	})
 	return len(rest)
 }
 
-func tooLate(open context.Context) error {
-	return fault.NotStarted("no time was left for the message: %w", open.Err())
-}
-
-// queue hands out messages in the order of the batch, as far as their links allow.
-type queue struct {
-	messages []message
-	next     int
-	// overdue were blocked when next passed them, and are no longer.
-	overdue []*message
-}
-
-func (q *queue) pop() *message {
-	if len(q.overdue) > 0 {
-		m := q.overdue[0]
-		q.overdue = q.overdue[1:]
-		return m
-	}
-	for q.next < len(q.messages) {
-		m := &q.messages[q.next]
-		if q.next++; m.blockers == 0 {
-			return m
-		}
-	}
-	return nil
-}
-
-func (q *queue) unblock(m *message) {
-	if m == nil {
-		return
-	}
-	if m.blockers--; m.blockers == 0 && m.index < q.next {
-		q.overdue = append(q.overdue, m)
-	}
+func (s *schedule) tooLate() error {
+	return fault.NotStarted("no time was left for the message: %w", s.window.open.Err())
 }

@@ -68,25 +68,113 @@ func TestGroupsOnAStandardQueueAreNotOrdered(t *testing.T) {
 	})
 }
 
-func TestAFunctionStartsOnlyOnceTheLastResultIsStored(t *testing.T) {
-	for concurrency, messages := range map[int][]events.SQSMessage{1: plains("a1", "a2"), 10: fifo(plains("a1", "a2")...)} {
+func TestAFunctionWaitsForAnOutcomeThatItMayDependOn(t *testing.T) {
+	attach := func(ctx context.Context) error { return idempotency.Attach(ctx, true) }
+	for name, tc := range map[string]struct {
+		messages    []events.SQSMessage
+		concurrency int
+		first       func(context.Context) error
+	}{
+		"the one before it in its group": {fifo(plains("a1", "a2")...), 10, func(context.Context) error { return nil }},
+		"attached writes":                {plains("a1", "a2"), 1, attach},
+	} {
 		play(t, func(t *testing.T, r *rig) {
-			r.config.Concurrency = concurrency
-			r.store.before = func(record persistence.Record) error {
-				if record.Status == persistence.Completed {
-					time.Sleep(time.Second)
+			r.config.Concurrency = tc.concurrency
+			r.slowResults(time.Second)
+			start := time.Now()
+			r.act = func(ctx context.Context, _ order) error {
+				if idOf(ctx) == "a1" {
+					return tc.first(ctx)
 				}
+				assert.Equal(t, 2*trip+time.Second, time.Since(start), name)
 				return nil
 			}
-			start := time.Now()
-			r.when("a2", func(context.Context) error {
-				assert.Equal(t, 2*trip+time.Second, time.Since(start))
-				return nil
-			})
 
-			assert.Empty(t, r.deliver(messages...))
+			assert.Empty(t, r.deliver(tc.messages...))
 			assert.Len(t, r.runs, 2)
 		})
+	}
+}
+
+func TestAStandardQueueHidesTheStoreBehindItsFunctions(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		var running atomic.Int32
+		r.act = func(context.Context, order) error {
+			assert.EqualValues(t, 1, running.Add(1))
+			defer running.Add(-1)
+			time.Sleep(trip)
+			return nil
+		}
+		start := time.Now()
+
+		assert.Empty(t, r.deliver(plains(numbered(10)...)...))
+
+		assert.Equal(t, 12*trip, time.Since(start))
+		assert.Equal(t, numbered(10), r.runs)
+		assert.Equal(t, []int32{20, 0}, []int32{r.store.requests.Load(), r.store.reads.Load()})
+	})
+}
+
+func TestNoKeyIsClaimedWhileAFunctionThatAttachesWritesRuns(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		r.act = func(ctx context.Context, _ order) error {
+			time.Sleep(time.Second)
+			before := r.store.requests.Load()
+			if idOf(ctx) != "m0" {
+				assert.EqualValues(t, 2*len(r.runs)-1, before, "its own claim is the latest request")
+			}
+			return idempotency.Attach(ctx, true)
+		}
+		assert.Empty(t, r.deliver(plains(numbered(4)...)...))
+	})
+}
+
+func TestNewWorkDoesNotOutrunASlowStore(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		r.config.Concurrency = 5
+		r.slowResults(2 * time.Second)
+		time.AfterFunc(time.Second, func() {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			assert.Len(t, r.runs, 10)
+		})
+
+		assert.Empty(t, r.deliver(plains(numbered(100)...)...))
+	})
+}
+
+func TestUnderHoldAbandonedOnlyAMessageThatRunsIsClaimed(t *testing.T) {
+	for _, messages := range [][]events.SQSMessage{plains("a1", "a2", "a3"), fifo(plains("a1", "a2", "a3")...)} {
+		for _, attach := range []bool{false, true} {
+			play(t, func(t *testing.T, r *rig) {
+				r.config.HoldAbandoned = true
+				var claims atomic.Int32
+				// What is claimed at any of these moments is what a crash would leave.
+				check := func() {
+					time.Sleep(time.Second)
+					r.mu.Lock()
+					defer r.mu.Unlock()
+					assert.Len(t, r.runs, int(claims.Load()))
+				}
+				r.store.before = func(record persistence.Record) error {
+					if record.Status == persistence.InProgress {
+						claims.Add(1)
+					} else {
+						check()
+					}
+					return nil
+				}
+				r.act = func(ctx context.Context, _ order) error {
+					if check(); attach {
+						return idempotency.Attach(ctx, true)
+					}
+					return nil
+				}
+
+				assert.Empty(t, r.deliver(messages...))
+				assert.Len(t, r.runs, 3)
+			})
+		}
 	}
 }
 
@@ -103,7 +191,7 @@ func TestAGroupStopsAtAFailedWriteAndGivesTheNextClaimBack(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(t *testing.T, r *rig) {
-				r.config.Concurrency, r.config.HoldAbandoned = 10, true
+				r.config.Concurrency = 10
 				r.when("a1", func(ctx context.Context) error { return spoil(ctx, r) })
 
 				assert.Equal(t, []string{"a1", "a2", "a3"}, r.deliver(fifo(plains("a1", "a2", "a3", "b1")...)...))
@@ -164,7 +252,7 @@ func TestNoMessageStartsNearTheDeadline(t *testing.T) {
 
 		assert.NoError(t, ctx.Err(), "the answer is in time")
 		assert.Equal(t, numbered(3), r.runs)
-		assert.EqualValues(t, 6, r.store.requests.Load())
+		assert.EqualValues(t, 8, r.store.requests.Load(), "m3 is claimed and given back")
 		assert.Contains(t, r.logged("m4"), "no time was left")
 		assert.Equal(t, idempotency.OutcomeNotStarted, r.outcomes["m4"])
 	})
@@ -173,15 +261,11 @@ func TestNoMessageStartsNearTheDeadline(t *testing.T) {
 func TestAClaimWhoseTurnComesTooLateIsGivenBack(t *testing.T) {
 	for concurrency, messages := range map[int][]events.SQSMessage{1: plains("a1", "a2"), 10: fifo(plains("a1", "a2")...)} {
 		play(t, func(t *testing.T, r *rig) {
-			r.config.Concurrency, r.config.HoldAbandoned = concurrency, true
+			r.config.Concurrency = concurrency
 			ctx, cancel := context.WithTimeout(r.ctx, time.Second)
 			defer cancel()
-			r.store.before = func(record persistence.Record) error {
-				if record.Status == persistence.Completed {
-					time.Sleep(950 * time.Millisecond)
-				}
-				return nil
-			}
+			r.slowResults(950 * time.Millisecond)
+			r.when("a1", func(ctx context.Context) error { return idempotency.Attach(ctx, true) })
 
 			assert.Equal(t, []string{"a2"}, failuresOf(ctx, t, r.handler(), event(messages...)))
 			assert.Equal(t, []string{"a1"}, r.runs)

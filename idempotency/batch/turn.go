@@ -1,54 +1,47 @@
 package batch
 
-import (
-	"context"
-
-	"github.com/lambdaonce/lambdaonce/internal/fault"
-)
+import "github.com/lambdaonce/lambdaonce/internal/fault"
 
 // turn is a started message's side of the schedule. It belongs to that message's
 // goroutine.
 type turn struct {
-	message *message
-	open    context.Context
-	// seats has room for Concurrency messages, each from its turn until its
-	// outcome is stored. One that holds a seat waits for no other message.
-	seats   chan struct{}
-	notices chan<- notice
+	message  *message
+	schedule *schedule
 
-	seated bool
-	// err is why the turn will not come.
-	err error
+	// came says that the turn has come, and err why it will not.
+	came bool
+	err  error
+	// seated and counted say which of the schedule's tokens it holds.
+	seated, counted bool
 }
 
 // wait returns nil once the message may run or be acknowledged, and gives the same
 // answer from then on.
 func (t *turn) wait() error {
-	if !t.seated && t.err == nil {
-		t.err = t.takeSeat()
+	if t.came || t.follow() != nil {
+		return t.err
+	}
+	if t.counted = t.take(t.schedule.unfinished); t.counted {
+		t.seated = t.take(t.schedule.seats)
+	}
+	if t.came = t.seated; !t.came {
+		t.err = t.schedule.tooLate()
 	}
 	return t.err
 }
 
-func (t *turn) takeSeat() error {
-	if prev := t.message.prevInGroup; prev != nil {
+// follow returns nil once the message before it in its group is acknowledged.
+func (t *turn) follow() error {
+	if prev := t.message.prevInGroup; prev != nil && t.err == nil {
 		select {
 		case <-prev.ended:
-		case <-t.open.Done():
+		case <-t.schedule.window.open.Done():
+		}
+		if t.err = t.alreadyStopped(); t.err == nil && t.schedule.window.open.Err() != nil {
+			t.err = t.schedule.tooLate()
 		}
 	}
-	if err := t.alreadyStopped(); err != nil {
-		return err
-	}
-	if t.open.Err() == nil {
-		select {
-		case t.seats <- struct{}{}:
-			t.seated = true
-			return nil
-		case <-t.open.Done():
-		}
-	}
-	return tooLate(t.open)
+	return t.err
 }
 
 // alreadyStopped returns an error if the message before it in its group has failed.
@@ -65,13 +58,41 @@ func (t *turn) alreadyStopped() error {
 	return nil
 }
 
-// yield lets another message be claimed. Only a seated message may call it.
-func (t *turn) yield() { t.notices <- notice{message: t.message} }
+func (t *turn) take(tokens chan<- struct{}) bool {
+	if open := t.schedule.window.open; open.Err() == nil {
+		select {
+		case tokens <- struct{}{}:
+			return true
+		case <-open.Done():
+		}
+	}
+	return false
+}
+
+// makeRoom lets another message start.
+func (t *turn) makeRoom() { t.schedule.notices <- notice{t.message, madeRoom} }
+
+// returned says that the function has. After a success the next of its group may start.
+func (t *turn) returned(succeeded bool) {
+	if succeeded {
+		t.schedule.notices <- notice{t.message, yielded}
+	}
+	t.schedule.notices <- notice{t.message, storing}
+}
+
+// leaveSeat lets another function run.
+func (t *turn) leaveSeat() {
+	if t.seated {
+		t.seated = false
+		<-t.schedule.seats
+	}
+}
 
 func (t *turn) end() {
 	close(t.message.ended)
-	if t.seated {
-		<-t.seats
+	t.leaveSeat()
+	if t.counted {
+		<-t.schedule.unfinished
 	}
-	t.notices <- notice{message: t.message, last: true}
+	t.schedule.notices <- notice{t.message, ended}
 }

@@ -1,0 +1,65 @@
+package batch
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/typed"
+)
+
+// lookRange is how many messages are read ahead: all of SQS's default batch.
+const lookRange = 10
+
+// looks are the reads for messages that were delivered before. Such a message has
+// likely finished, and a read finds that out for less than a refused claim would.
+// It holds nothing either, so it can be made well before the message's turn.
+type looks[Out any] struct {
+	// calls, by message, each give a call once it has looked. An element is set
+	// before its message starts.
+	calls   []chan begun[Out]
+	next    int
+	running sync.WaitGroup
+}
+
+// lookAhead starts the reads up to lookRange past a message that is about to start.
+func (v *invocation[R, In, Out]) lookAhead(starting *message) {
+	for l := &v.looks; l.next < min(starting.index+lookRange, len(v.messages)); l.next++ {
+		m := &v.messages[l.next]
+		if !m.Redelivered || m.refusal != nil || m.isCopy {
+			continue
+		}
+		call, looked := v.newCall(m), make(chan begun[Out], 1)
+		l.calls[m.index] = looked
+		l.running.Go(func() {
+			defer func() { looked <- call }()
+			contain(func() { call.Look(v.window.open) }, func(error) {}) // Acquire will meet the same fault.
+		})
+	}
+}
+
+// begin returns a message's call.
+func (v *invocation[R, In, Out]) begin(m *message) begun[Out] {
+	if looked := v.looks.calls[m.index]; looked != nil && m.refusal == nil {
+		return <-looked
+	}
+	return v.newCall(m)
+}
+
+func (v *invocation[R, In, Out]) newCall(m *message) begun[Out] {
+	request := typed.Request{Request: engine.Request{Key: m.Key, Fingerprint: m.Fingerprint}, Refusal: withHint(m.refusal, m)}
+	return begun[Out]{v.function.Runner.Begin(v.ctx, request), time.Now()}
+}
+
+// begun is a call, which may have begun well before its message started.
+type begun[Out any] struct {
+	*typed.Call[Out]
+	at time.Time
+}
+
+// acquire waits for an attempt that holds the key for up to patience, from now.
+func (b begun[Out]) acquire(ctx context.Context, patience time.Duration) error {
+	b.Engine.Wait = time.Since(b.at) + patience
+	return b.Acquire(ctx)
+}
