@@ -48,7 +48,7 @@ func (v *invocation[R, In, Out]) handle(t *turn) error {
 // call acquires the key, waits for the message's turn, and then runs or replays.
 // If the turn does not come, End gives the claim back.
 func (v *invocation[R, In, Out]) call(ctx context.Context, t *turn, in In) (permanent bool, failure error) {
-	m, call := t.message, v.begin(t.message)
+	m, call := t.message, v.begin(t.message, in)
 	var err error
 	defer func() { call.End(ctx, err) }()
 	limited, cancel := v.window.limit(ctx)
@@ -110,8 +110,10 @@ func (v *invocation[R, In, Out]) acquire(ctx context.Context, t *turn, call begu
 }
 
 // claimsAhead reports whether a key may be claimed before its message's turn. Not
-// if a crash would then leave an operator a message that never started.
-func (c *consumer[R, In, Out]) claimsAhead() bool { return !c.config.HoldAbandoned }
+// if a crash would then hand a message that never started to an operator or a sweep.
+func (c *consumer[R, In, Out]) claimsAhead() bool {
+	return !c.config.HoldAbandoned && !c.config.Resumable
+}
 
 // run calls the function, and lets the next message overlap with it as far as is safe.
 func (v *invocation[R, In, Out]) run(ctx context.Context, t *turn, in In) (Out, error) {

@@ -19,6 +19,7 @@ type Handler struct {
 	config  Config
 	source  *source.Batch
 	consume func(context.Context, []source.Record) []error
+	resume  func(context.Context, string) (idempotency.Outcome, error)
 }
 
 // SQS makes fn the consumer of a standard or FIFO queue.
@@ -96,7 +97,10 @@ func WrapWith[R Record, In, Out any](
 		config: config, function: function, decode: decode, fn: fn,
 		hasKeyHook: hooks.Key != nil, hasReplayHook: hooks.OnReplay != nil,
 	}
-	return &Handler{config: config, source: from, consume: c.consume}, nil
+	resume := func(ctx context.Context, key string) (idempotency.Outcome, error) {
+		return function.Resume(ctx, key, fn)
+	}
+	return &Handler{config: config, source: from, consume: c.consume, resume: resume}, nil
 }
 
 // Invoke handles the batch in a JSON event, and returns Lambda's partial batch
@@ -126,3 +130,13 @@ func (h *Handler) Invoke(ctx context.Context, event []byte) ([]byte, error) {
 	}
 	return nil, &FailedError{Failures: failures, Total: len(delivery.Records)}
 }
+
+// Resume makes one more attempt for a key, as stored, from the input that
+// Config.Resumable saved. Package sweep calls it. There is no message, so
+// [RecordFrom] finds none, and a Final error waits for the message's next delivery.
+func (h *Handler) Resume(ctx context.Context, key string) (idempotency.Outcome, error) {
+	return h.resume(ctx, key)
+}
+
+// Config returns the settings of each message, with this package's defaults.
+func (h *Handler) Config() idempotency.Config { return h.config.Config }

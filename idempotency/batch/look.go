@@ -25,12 +25,16 @@ type looks[Out any] struct {
 
 // lookAhead starts the reads up to lookRange past a message that is about to start.
 func (v *invocation[R, In, Out]) lookAhead(starting *message) {
+	if v.config.Resumable { // A call cannot begin without its input.
+		return
+	}
 	for l := &v.looks; l.next < min(starting.index+lookRange, len(v.messages)); l.next++ {
 		m := &v.messages[l.next]
 		if !m.Redelivered || m.refusal != nil || m.isCopy {
 			continue
 		}
-		call, looked := v.newCall(m), make(chan begun[Out], 1)
+		var unused In
+		call, looked := v.newCall(m, unused), make(chan begun[Out], 1)
 		l.calls[m.index] = looked
 		l.running.Go(func() {
 			defer func() { looked <- call }()
@@ -40,16 +44,20 @@ func (v *invocation[R, In, Out]) lookAhead(starting *message) {
 }
 
 // begin returns a message's call.
-func (v *invocation[R, In, Out]) begin(m *message) begun[Out] {
+func (v *invocation[R, In, Out]) begin(m *message, in In) begun[Out] {
 	if looked := v.looks.calls[m.index]; looked != nil && m.refusal == nil {
 		return <-looked
 	}
-	return v.newCall(m)
+	call := v.newCall(m, in)
+	if m.Redelivered {
+		call.Look(v.window.open)
+	}
+	return call
 }
 
-func (v *invocation[R, In, Out]) newCall(m *message) begun[Out] {
+func (v *invocation[R, In, Out]) newCall(m *message, in In) begun[Out] {
 	request := typed.Request{Request: engine.Request{Key: m.Key, Fingerprint: m.Fingerprint}, Refusal: withHint(m.refusal, m)}
-	return begun[Out]{v.function.Runner.Begin(v.ctx, request), time.Now()}
+	return begun[Out]{v.function.Begin(v.ctx, request, typed.Given(in)), time.Now()}
 }
 
 // begun is a call, which may have begun well before its message started.

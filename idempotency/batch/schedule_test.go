@@ -143,11 +143,12 @@ func TestNewWorkDoesNotOutrunASlowStore(t *testing.T) {
 	})
 }
 
-func TestUnderHoldAbandonedOnlyAMessageThatRunsIsClaimed(t *testing.T) {
+func TestUnderHoldAbandonedOrResumableOnlyAMessageThatRunsIsClaimed(t *testing.T) {
 	for _, messages := range [][]events.SQSMessage{plains("a1", "a2", "a3"), fifo(plains("a1", "a2", "a3")...)} {
-		for _, attach := range []bool{false, true} {
+		for variant := range 4 {
 			play(t, func(t *testing.T, r *rig) {
-				r.config.HoldAbandoned = true
+				attach := variant%2 == 0
+				r.config.HoldAbandoned, r.config.Resumable = variant < 2, variant >= 2
 				var claims atomic.Int32
 				// What is claimed at any of these moments is what a crash would leave.
 				check := func() {

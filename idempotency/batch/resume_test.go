@@ -1,0 +1,95 @@
+package batch_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/idempotency/sweep"
+)
+
+// inSteps has the function reserve and then charge, and notes each step that runs.
+func (r *rig) inSteps(charge func(order) error) *[]string {
+	var steps []string
+	r.act = func(ctx context.Context, o order) error {
+		for _, name := range []string{"reserve", "charge"} {
+			if _, err := idempotency.Step(ctx, name, func(context.Context, string) (bool, error) {
+				if steps = append(steps, name+" "+o.ID); name == "charge" {
+					return true, charge(o)
+				}
+				return true, nil
+			}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return &steps
+}
+
+func (r *rig) sweep() sweep.Report {
+	time.Sleep(time.Hour)
+	sweeper, err := sweep.New(sweep.Config{}, r.handler())
+	require.NoError(r.t, err)
+	report, err := sweeper.Run(r.ctx)
+	require.NoError(r.t, err)
+	return report
+}
+
+func TestARedeliveredMessageGoesOnFromItsLastStep(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		trouble := errBoom
+		steps := r.inSteps(func(o order) error {
+			if o.ID == "k" {
+				return trouble
+			}
+			return nil
+		})
+		assert.Equal(t, []string{"a"}, r.deliver(keyed("a", "k"), keyed("b", "l")))
+
+		trouble = nil
+		assert.Empty(t, r.deliver(redelivered(keyed("a", "k"), keyed("b", "l"))...))
+
+		assert.Equal(t, []string{"reserve k", "charge k", "reserve l", "charge l", "charge k"}, *steps)
+	})
+}
+
+func TestASweepFinishesAMessageThatStartedAndNoneBehindIt(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		r.config.Resumable = true
+		trouble := errBoom
+		steps := r.inSteps(func(order) error { return trouble })
+		messages := fifo(keyed("a1", "k"), keyed("a2", "l"))
+		require.Len(t, r.deliver(messages...), 2)
+
+		trouble = nil
+		assert.Equal(t, 1, r.sweep().Finished)
+		assert.Equal(t, []string{"reserve k", "charge k", "charge k"}, *steps)
+
+		time.Sleep(13 * 24 * time.Hour)
+		r.store.requests.Store(0)
+		assert.Empty(t, r.deliver(redelivered(messages[0])...))
+		assert.Zero(t, r.store.requests.Load(), "it is read, and replays")
+	})
+}
+
+func TestAFinalErrorInASweepReachesOnPermanentWithTheNextDelivery(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		r.config.Resumable = true
+		parked := r.park(nil)
+		trouble := errBoom
+		r.inSteps(func(order) error { return trouble })
+		r.deliver(plain("a"))
+
+		trouble = idempotency.Final(errBoom)
+		assert.Equal(t, 1, r.sweep().Finished)
+		assert.Empty(t, parked)
+
+		assert.Empty(t, r.deliver(plain("a")))
+		assert.ErrorContains(t, parked["a"].Err, "boom")
+	})
+}
