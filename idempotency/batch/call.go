@@ -51,10 +51,8 @@ func (v *invocation[R, In, Out]) call(ctx context.Context, t *turn, in In) (perm
 	m, call := t.message, v.begin(t.message, in)
 	var err error
 	defer func() { call.End(ctx, err) }()
-	limited, cancel := v.window.limit(ctx)
-	defer cancel()
 
-	err = v.acquire(limited, t, call)
+	err = v.acquire(ctx, t, call)
 	// The function and the hooks may fail with another call's errors, which say
 	// nothing about this message.
 	permanent = isPermanent(err)
@@ -66,7 +64,7 @@ func (v *invocation[R, In, Out]) call(ctx context.Context, t *turn, in In) (perm
 	}
 	if err == nil {
 		replays := call.Replays()
-		answer, err = v.function.Answer(limited, call.Call, typed.Given(in), func(ctx context.Context, in In) (Out, error) {
+		answer, err = v.function.Answer(ctx, call.Call, typed.Given(in), func(ctx context.Context, in In) (Out, error) {
 			return v.run(ctx, t, in)
 		})
 		permanent = answer.Failure != nil
@@ -128,7 +126,9 @@ func (v *invocation[R, In, Out]) run(ctx context.Context, t *turn, in In) (Out, 
 	} else if err == nil && !m.Ordered {
 		t.leaveSeat()
 	}
-	t.returned(err == nil)
+	if err == nil {
+		t.yield()
+	}
 	return out, err
 }
 
@@ -138,9 +138,8 @@ func isPermanent(err error) bool {
 
 // park hands a message that can never succeed to Config.OnPermanent.
 func (v *invocation[R, In, Out]) park(ctx context.Context, m *message, failure error) error {
-	limited, cancel := v.window.limit(ctx)
-	defer cancel()
-	if err := v.config.OnPermanent(limited, Failure{ID: m.ID, Err: failure, Record: bytes.Clone(m.JSON())}); err != nil {
+	ctx = context.WithValue(v.window.open, recordKey{}, ctx.Value(recordKey{}))
+	if err := v.config.OnPermanent(ctx, Failure{ID: m.ID, Err: failure, Record: bytes.Clone(m.JSON())}); err != nil {
 		if errors.Is(err, failure) {
 			return err
 		}

@@ -32,8 +32,8 @@ type invocation[R Record, In, Out any] struct {
 	looks    looks[Out]
 }
 
-// consume returns an error for each record whose work is not known to be done.
-func (c *consumer[R, In, Out]) consume(ctx context.Context, records []source.Record) []error {
+// consume returns a message for each record, with an error unless it is acknowledged.
+func (c *consumer[R, In, Out]) consume(ctx context.Context, records []source.Record) []message {
 	v := &invocation[R, In, Out]{consumer: c, ctx: ctx, window: newWindow(ctx), messages: make([]message, len(records))}
 	v.looks.calls = make([]chan begun[Out], len(records))
 	defer v.looks.running.Wait()
@@ -47,14 +47,15 @@ func (c *consumer[R, In, Out]) consume(ctx context.Context, records []source.Rec
 	}, func(i int, err error) { v.messages[i].refusal = err })
 	shareWork(v.messages)
 
-	return (&schedule{
+	(&schedule{
 		window:      v.window,
 		concurrency: c.config.Concurrency,
 		starting:    v.lookAhead,
 		handle:      v.handle,
 		skipped:     v.observeSkipped,
-		failed:      func(m *message, err error) { c.config.logFailure(ctx, m, err) },
+		failed:      func(m *message) { c.config.logFailure(ctx, m, m.err) },
 	}).run(v.messages)
+	return v.messages
 }
 
 // identify finds a message's key, and decodes it only for a key function.

@@ -18,7 +18,7 @@ import (
 type Handler struct {
 	config  Config
 	source  *source.Batch
-	consume func(context.Context, []source.Record) []error
+	consume func(context.Context, []source.Record) []message
 	resume  func(context.Context, string) (idempotency.Outcome, error)
 }
 
@@ -120,9 +120,9 @@ func (h *Handler) Invoke(ctx context.Context, event []byte) ([]byte, error) {
 		failed   []*source.Record
 		failures []Failure
 	)
-	for i, err := range h.consume(ctx, delivery.Records) {
-		if record := &delivery.Records[i]; err != nil {
-			failed, failures = append(failed, record), append(failures, Failure{ID: record.ID, Err: err})
+	for _, m := range h.consume(ctx, delivery.Records) {
+		if m.err != nil {
+			failed, failures = append(failed, m.Record), append(failures, Failure{ID: m.ID, Err: m.err})
 		}
 	}
 	if response, ok := delivery.Response(failed); ok && (len(failed) == 0 || h.config.ReportBatchItemFailures) {

@@ -56,7 +56,9 @@ func (v *invocation[R, In, Out]) begin(m *message, in In) begun[Out] {
 }
 
 func (v *invocation[R, In, Out]) newCall(m *message, in In) begun[Out] {
-	request := typed.Request{Request: engine.Request{Key: m.Key, Fingerprint: m.Fingerprint}, Refusal: withHint(m.refusal, m)}
+	request := typed.Request{
+		Request: engine.Request{Key: m.Key, Fingerprint: m.Fingerprint, BatchEnd: v.window.workEnd}, Refusal: withHint(m.refusal, m),
+	}
 	return begun[Out]{v.function.Begin(v.ctx, request, typed.Given(in)), time.Now()}
 }
 

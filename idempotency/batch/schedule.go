@@ -18,7 +18,7 @@ type schedule struct {
 	// skipped hears of a message that will not be handled. It may panic.
 	skipped func(*message, error)
 	// failed hears of each message that has ended with an error.
-	failed func(*message, error)
+	failed func(*message)
 
 	// seats has a token for each message whose function may run. unfinished has one
 	// until its outcome is stored too, so that new work cannot outrun a slow store.
@@ -36,13 +36,7 @@ const (
 	madeRoom       // it does so no longer
 	yielded        // the next of its group may start
 	ended
-
-	// storing is a notice only: the function has returned.
-	storing
 )
-
-// maxNotices is the most that one message sends. None may block.
-const maxNotices = 5
 
 // notice tells the schedule that a message has reached a stage.
 type notice struct {
@@ -50,19 +44,16 @@ type notice struct {
 	stage   stage
 }
 
-// run returns each message's error, once all have ended.
-func (s *schedule) run(messages []message) []error {
+// run returns once every message has ended.
+func (s *schedule) run(messages []message) {
 	link(messages)
 	limit := min(s.concurrency, len(messages))
 	s.seats, s.unfinished = make(chan struct{}, limit), make(chan struct{}, 2*limit)
-	s.notices = make(chan notice, maxNotices*len(messages))
+	s.notices = make(chan notice, 3*len(messages)) // None may block.
 	ready := queue{messages: messages}
-	closing, lastMoment := s.window.open.Done(), s.window.lastMoment()
+	closing := s.window.open.Done()
 
-	// At the last moment, only the store may be left behind. A function would be
-	// frozen with the environment, and go on after another attempt had its key.
-	onlyStoring, mustAnswer := map[*message]bool{}, false
-	for busy, left := 0, len(messages); left > 0 && (!mustAnswer || left > len(onlyStoring)); {
+	for busy, left := 0, len(messages); left > 0; {
 		for ; busy < limit && s.window.open.Err() == nil; busy++ {
 			m := ready.pop()
 			if m == nil {
@@ -76,10 +67,6 @@ func (s *schedule) run(messages []message) []error {
 		select {
 		case n := <-s.notices:
 			m := n.message
-			if n.stage == storing {
-				onlyStoring[m] = true
-				continue
-			}
 			if m.stage < madeRoom {
 				busy--
 			}
@@ -88,30 +75,16 @@ func (s *schedule) run(messages []message) []error {
 			}
 			if m.stage = max(m.stage, n.stage); m.stage == ended {
 				left--
-				delete(onlyStoring, m)
 				ready.unblock(m.nextWithKey)
 				if m.err != nil {
-					s.failed(m, m.err)
+					s.failed(m)
 				}
 			}
 		case <-closing:
 			closing = nil
 			left -= s.skipRest(messages)
-		case <-lastMoment:
-			mustAnswer = true
 		}
 	}
-
-	errs := make([]error, len(messages))
-	for i := range messages {
-		if m := &messages[i]; m.stage == ended {
-			errs[i] = m.err
-		} else {
-			errs[i] = fault.Store("the invocation ended before the message's outcome was stored")
-			s.failed(m, errs[i])
-		}
-	}
-	return errs
 }
 
 func (s *schedule) play(t *turn) {
@@ -138,13 +111,13 @@ func (s *schedule) skipRest(messages []message) int {
 		}
 	}
 	each(len(rest), 1, func(i int) {
-		if s.window.halfMarginLeft() {
+		if s.window.hasTimeToReport() {
 			s.skipped(rest[i], err)
-			s.failed(rest[i], err)
+			s.failed(rest[i])
 		}
 	}, func(i int, err error) {
 		rest[i].err = err
-		s.failed(rest[i], err)
+		s.failed(rest[i])
 	})
 	return len(rest)
 }

@@ -72,13 +72,8 @@ func (t *turn) take(tokens chan<- struct{}) bool {
 // makeRoom lets another message start.
 func (t *turn) makeRoom() { t.schedule.notices <- notice{t.message, madeRoom} }
 
-// returned says that the function has. After a success the next of its group may start.
-func (t *turn) returned(succeeded bool) {
-	if succeeded {
-		t.schedule.notices <- notice{t.message, yielded}
-	}
-	t.schedule.notices <- notice{t.message, storing}
-}
+// yield lets the next of its group start too.
+func (t *turn) yield() { t.schedule.notices <- notice{t.message, yielded} }
 
 // leaveSeat lets another function run.
 func (t *turn) leaveSeat() {

@@ -4,13 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/aws/aws-lambda-go/lambdacontext"
-
 	"github.com/lambdaonce/lambdaonce/internal/engine"
 )
-
-// answerTime is kept for answering Lambda, whatever the store still has to say.
-const answerTime = 10 * time.Millisecond
 
 // window is the time that a batch has. It is fixed once, so that the last message
 // leaves as much for the store as the first.
@@ -18,8 +13,9 @@ type window struct {
 	// open ends when no more messages may start.
 	open  context.Context
 	close context.CancelFunc
-	// deadline is Lambda's. It is zero elsewhere.
-	deadline time.Time
+	// workEnd is when running functions are cancelled on Lambda, and reportEnd when
+	// only the answer matters. They are zero without a deadline.
+	workEnd, reportEnd time.Time
 }
 
 func newWindow(ctx context.Context) (w window) {
@@ -28,20 +24,12 @@ func newWindow(ctx context.Context) (w window) {
 		w.open, w.close = context.WithCancel(ctx)
 		return w
 	}
-	w.open, w.close = context.WithDeadline(ctx, engine.WorkDeadline(deadline))
-	if _, onLambda := lambdacontext.FromContext(ctx); onLambda {
-		w.deadline = deadline
-	}
+	end := engine.WorkDeadline(deadline)
+	w.open, w.close = context.WithDeadline(ctx, end)
+	// A function that is cancelled must not make room for one that starts in vain.
+	w.workEnd = end.Add(time.Millisecond)
+	w.reportEnd = end.Add(deadline.Sub(end) / 2)
 	return w
-}
-
-// limit ends a message's work with the window, if Lambda is waiting for the answer.
-func (w window) limit(ctx context.Context) (context.Context, context.CancelFunc) {
-	if w.deadline.IsZero() {
-		return ctx, func() {}
-	}
-	end, _ := w.open.Deadline()
-	return context.WithDeadline(ctx, end)
 }
 
 // patience is the time left or, with no deadline, enough for a dead attempt's lease to end.
@@ -52,16 +40,4 @@ func (w window) patience(lease time.Duration) time.Duration {
 	return lease
 }
 
-// halfMarginLeft reports whether there is still time for what can be done without.
-func (w window) halfMarginLeft() bool {
-	end, _ := w.open.Deadline()
-	return w.deadline.IsZero() || time.Until(w.deadline) > w.deadline.Sub(end)/2
-}
-
-// lastMoment fires when the answer must go. It never does off Lambda.
-func (w window) lastMoment() <-chan time.Time {
-	if w.deadline.IsZero() {
-		return nil
-	}
-	return time.After(time.Until(w.deadline) - answerTime)
-}
+func (w window) hasTimeToReport() bool { return w.reportEnd.IsZero() || time.Now().Before(w.reportEnd) }

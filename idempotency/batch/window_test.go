@@ -30,21 +30,20 @@ func TestTheAnswerIsInTimeHoweverLongTheLastMessageTakesToStop(t *testing.T) {
 
 			assert.NoError(t, r.ctx.Err(), stopping)
 			assert.Equal(t, []string{"a1", "a2"}, r.runs)
-			time.Sleep(time.Minute) // A write may still be on its way.
 		})
 	}
 }
 
-func TestTheAnswerNeverLeavesAFunctionRunning(t *testing.T) {
+func TestWorkThatIsDoneAtTheLastMomentIsAcknowledgedInTime(t *testing.T) {
 	play(t, func(t *testing.T, r *rig) {
 		r.onLambda(t, time.Second)
-		stopped := false
-		r.when("a", func(context.Context) error { time.Sleep(2 * time.Second); stopped = true; return nil })
+		r.store.trip, r.store.obeysContext = 200*time.Millisecond, true
+		r.when("a", func(context.Context) error { time.Sleep(780 * time.Millisecond); return nil })
 
-		r.deliver(plain("a"))
+		assert.Empty(t, r.deliver(plain("a")))
 
-		assert.True(t, stopped)
-		time.Sleep(time.Minute)
+		assert.NoError(t, r.ctx.Err())
+		assert.Equal(t, idempotency.OutcomeUnstored, r.outcomes["a"])
 	})
 }
 

@@ -27,6 +27,9 @@ type Request struct {
 	Recurring bool
 	// Timeout, if set, ends the function's context and its renewals.
 	Timeout time.Duration
+	// BatchEnd, if set, is when the work of all calls in this invocation must end.
+	// Their answer is then worth more than one call's record, and is never late for it.
+	BatchEnd time.Time
 	// Gone ends the wait for another attempt, and nothing else.
 	Gone <-chan struct{}
 	// Input, if set, is saved with the claim, and Tenant with it.
@@ -80,7 +83,7 @@ func (e *Engine) Begin(ctx context.Context, request Request) *Call {
 	request.TTL = cmp.Or(request.TTL, e.config.TTL)
 	return &Call{
 		Wait: e.config.Wait, config: &e.config, cache: e.cache, policy: e.policy, request: request, key: request.Key,
-		timing: newTiming(ctx, e.config.Lease), began: time.Now(),
+		timing: newTiming(ctx, e.config.Lease, request.BatchEnd), began: time.Now(),
 	}
 }
 

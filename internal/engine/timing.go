@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -27,6 +28,7 @@ type timing struct {
 	lease time.Duration
 	// deadline is Lambda's, and workEnd the function's. They are zero elsewhere.
 	deadline, workEnd time.Time
+	inBatch           bool
 }
 
 // term is one grant of the lease.
@@ -35,10 +37,10 @@ type term struct {
 	renewAt time.Time
 }
 
-func newTiming(ctx context.Context, lease time.Duration) timing {
+func newTiming(ctx context.Context, lease time.Duration, batchEnd time.Time) timing {
 	_, onLambda := lambdacontext.FromContext(ctx)
 	if deadline, limited := ctx.Deadline(); onLambda && limited {
-		return timing{lease: lease, deadline: deadline, workEnd: WorkDeadline(deadline)}
+		return timing{lease: lease, deadline: deadline, workEnd: cmp.Or(batchEnd, WorkDeadline(deadline)), inBatch: !batchEnd.IsZero()}
 	}
 	return timing{lease: lease}
 }
@@ -76,10 +78,11 @@ func (t timing) workContext(ctx context.Context) (context.Context, context.Cance
 // Lambda, unless it is too late for that anyway.
 func (t timing) outcomeContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx = context.WithoutCancel(ctx)
-	if t.deadline.IsZero() || time.Until(t.deadline) < 2*responseTime {
+	left := time.Until(t.deadline)
+	if t.deadline.IsZero() || left <= 0 || left < 2*responseTime && !t.inBatch {
 		return ctx, func() {}
 	}
-	return context.WithDeadline(ctx, t.deadline.Add(-responseTime))
+	return context.WithDeadline(ctx, t.deadline.Add(-min(responseTime, left/2)))
 }
 
 // sleep reports whether the whole duration passed before the context ended or
