@@ -55,8 +55,8 @@ type caller struct {
 	id, invocations int
 	dice            dice
 
-	direct   *idempotency.Func[order, receipt]
-	consumer *batch.Handler
+	direct       *idempotency.Func[order, receipt]
+	queue, topic *batch.Handler
 }
 
 func newCaller(w *world, id int) *caller {
@@ -77,8 +77,12 @@ func (c *caller) boot() {
 	c.direct = must(idempotency.WrapWith(work, config, hooks))
 
 	config.KeyPath, config.FingerprintPath = "powertools_json(body).id", "powertools_json(body).amount"
-	c.consumer = must(batch.WrapWith(batch.SQSBody[order], work,
-		batch.Config{Config: config, Concurrency: 1 + c.dice.IntN(3), ReportBatchItemFailures: true}, hooks))
+	batches := batch.Config{Config: config, Concurrency: 1 + c.dice.IntN(3), ReportBatchItemFailures: true}
+	c.queue = must(batch.WrapWith(batch.SQSBody[order], work, batches, hooks))
+
+	const value = "powertools_json(powertools_base64(value))"
+	batches.KeyPath, batches.FingerprintPath = value+".id", value+".amount"
+	c.topic = must(batch.WrapWith(batch.KafkaValue[order], work, batches, hooks))
 }
 
 func (c *caller) live() {

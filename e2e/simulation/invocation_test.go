@@ -3,7 +3,6 @@ package simulation
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambdacontext"
@@ -67,28 +66,13 @@ func (v *invocation) within(d dice, do func(context.Context)) {
 			kill := func() { v.locked(func() { v.die("processes killed at their timeout") }) }
 			defer time.AfterFunc(timeout+d.upTo(700*time.Millisecond), kill).Stop()
 		}
-		do(&staggered{Context: ctx})
+		do(ctx)
 		return
 	case d.chance(0.2):
 		v.hurried = true
 		defer time.AfterFunc(oneOf(d, d.upTo(50*time.Millisecond), v.span(d)), cancel).Stop()
 	}
 	do(ctx)
-}
-
-// staggered shows its first reader a slightly earlier deadline. Otherwise a batch
-// and its messages would run out of time at one instant, in no fixed order.
-type staggered struct {
-	context.Context
-	read atomic.Bool
-}
-
-func (c *staggered) Deadline() (time.Time, bool) {
-	deadline, ok := c.Context.Deadline()
-	if !c.read.Swap(true) {
-		deadline = deadline.Add(-10 * time.Nanosecond)
-	}
-	return deadline, ok
 }
 
 // step is a point at which the process may crash, pause or be cut off from the
