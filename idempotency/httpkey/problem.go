@@ -118,7 +118,7 @@ func problemFor(err error) *problem {
 			detail: "A request with this key was interrupted, and an operator must check it. Do not repeat it under a new key."}
 	case errors.Is(err, idempotency.ErrResultLost):
 		return responseLost()
-	case errors.Is(err, idempotency.ErrStore), errors.Is(err, idempotency.ErrNotStarted):
+	case errors.Is(err, idempotency.ErrStore), errors.Is(err, idempotency.ErrNotStarted), errors.Is(err, persistence.ErrRolledBack):
 		return unavailable(err)
 	case writeFailed:
 		return &problem{status: http.StatusConflict, code: "write_conflict", cause: err, logged: true,

@@ -16,7 +16,7 @@ var (
 	errSecondRun = errors.New("phases: this call has already run a function of phases; " + oneToAKey)
 )
 
-var errAttach = errors.New("phases: a step cannot use idempotency.Attach; Prepare and Finish add writes to their Tx")
+var errAttach = errors.New("phases: a step cannot use idempotency.Attach; only Prepare and Finish write, to their Tx or in an open transaction")
 
 // enter returns the running attempt, and the context for the phases, through which
 // they can neither attach writes nor run steps.
@@ -27,7 +27,12 @@ func enter(ctx context.Context, name string) (context.Context, *engine.Attempt, 
 	} else if attempt.Step != "" {
 		return nil, nil, fmt.Errorf("phases: %q cannot run inside %q; call it after that one returns", name, attempt.Step)
 	}
-	inner := attempt.Inside(name)
-	inner.Pending = engine.NoWrites(errAttach)
-	return engine.WithAttempt(ctx, inner), attempt, nil
+	return lend(engine.WithAttempt(ctx, attempt.Inside(name)), nil), attempt, nil
+}
+
+// lend returns the context for a phase that may begin the lender's transaction.
+func lend(ctx context.Context, lender *engine.Pending) context.Context {
+	inner := *engine.AttemptFrom(ctx)
+	inner.Pending = engine.NoWrites(errAttach, lender)
+	return engine.WithAttempt(ctx, &inner)
 }

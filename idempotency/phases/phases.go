@@ -62,7 +62,8 @@ type Config struct {
 
 // New joins the steps into a function that runs once inside a protected call,
 // and refuses to run anywhere else. W is the store's type of write:
-// types.TransactWriteItem for DynamoDB.
+// types.TransactWriteItem for DynamoDB. On PostgreSQL it is unused, as Prepare and
+// Finish write through pgstore.Tx.
 //
 // Once the request is saved, no outcome is stored for the key until Finish has
 // succeeded, even if code around the function swallows a [Retryable] error.

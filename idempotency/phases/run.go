@@ -53,9 +53,21 @@ func (f *function[In, Request, Answer, Out, W]) run(ctx context.Context, in In) 
 
 // begin runs Prepare and, once its writes and its request are committed, Call.
 func (f *function[In, Request, Answer, Out, W]) begin(ctx context.Context, p *progress, in In) (none reply[Answer], err error) {
-	tx := new(Tx[W])
-	request, err := f.prepare(ctx, tx, in)
-	writes := tx.close()
+	request, err := f.runPrepare(ctx, p, in)
+	if err != nil {
+		return none, err
+	}
+	return f.runCall(ctx, p, request)
+}
+
+func (f *function[In, Request, Answer, Out, W]) runPrepare(ctx context.Context, p *progress, in In) (none Request, err error) {
+	tx, pending := new(Tx[W]), p.attempt.Inside(f.Name).Pending
+	if err := pending.Enter(); err != nil {
+		return none, fmt.Errorf("phases: Prepare did not run: %w", err)
+	}
+	defer pending.Discard()
+	request, err := f.prepare(lend(ctx, pending), tx, in)
+	added := tx.close()
 	if err != nil {
 		return none, err
 	}
@@ -63,10 +75,7 @@ func (f *function[In, Request, Answer, Out, W]) begin(ctx context.Context, p *pr
 	if err != nil {
 		return none, fmt.Errorf("phases: the request cannot be saved: %w", err)
 	}
-	if err := p.saveRequest(ctx, encoded, writes); err != nil {
-		return none, err
-	}
-	return f.runCall(ctx, p, request)
+	return request, p.saveRequest(ctx, encoded, append(pending.Close(false), added...))
 }
 
 // resume takes the reply from the first that has it: the saved state, Reconcile, Call.
@@ -129,7 +138,7 @@ func (f *function[In, Request, Answer, Out, W]) runFinish(ctx context.Context, p
 		refusal = p.protect(failure.Restore(*ended.failure))
 	}
 	tx := new(Tx[W])
-	out, err := f.finish(ctx, tx, request, ended.answer, refusal)
+	out, err := f.finish(lend(ctx, p.attempt.Pending), tx, request, ended.answer, refusal)
 	writes := tx.close()
 
 	passedOn := refusal != nil && errors.Is(err, refusal)

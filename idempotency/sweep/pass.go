@@ -27,15 +27,19 @@ type target struct {
 	function Function
 	config   idempotency.Config
 	engine   *engine.Engine
-	lister   persistence.Lister
+	// lister is nil unless the function is resumable, and purger unless its store needs one.
+	lister persistence.Lister
+	purger persistence.Purger
 }
 
 func newTarget(function Function) (_ *target, err error) {
 	config := function.Config()
-	if !config.Resumable {
-		return nil, errors.New("Config.Resumable is not set, so no input is saved to finish from")
-	}
 	t := &target{function: function, config: config}
+	if t.purger, err = persistence.As[persistence.Purger](config.Store); err != nil && !config.Resumable {
+		return nil, errors.New("Config.Resumable is not set, so no input is saved to finish from")
+	} else if !config.Resumable {
+		return t, nil
+	}
 	if t.engine, err = engine.New(engine.Config{
 		Name: config.Name, Store: config.Store, Format: config.Format, StoreTimeout: config.StoreTimeout, Logger: config.Logger,
 	}); err == nil {
@@ -54,8 +58,23 @@ type pass struct {
 	report Report
 }
 
+// purge deletes expired records until open ends.
+func (p *pass) purge(open context.Context) error {
+	if p.target.purger == nil {
+		return nil
+	}
+	deleted, err := p.target.purger.DeleteExpired(open)
+	if p.count(Report{Deleted: deleted, CutShort: err != nil && open.Err() != nil}); err != nil && open.Err() == nil {
+		return fmt.Errorf("sweep: deleting the expired records in the store of %s: %w", p.target.config.Name, err)
+	}
+	return nil
+}
+
 // run starts keys until open ends, and returns once they have ended.
 func (p *pass) run(ctx, open context.Context) error {
+	if p.target.lister == nil {
+		return nil
+	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	name, seen := p.target.config.Name, map[string]bool{}

@@ -16,6 +16,8 @@ type Report struct {
 	Stuck int `json:"stuck"`
 	// Waiting counts those that are running, or still resting.
 	Waiting int `json:"waiting"`
+	// Deleted counts the expired records that it deleted, where the store has no TTL.
+	Deleted int `json:"deleted,omitzero"`
 	// Oldest is the age of the oldest key that is still unfinished.
 	Oldest time.Duration `json:"oldestNanoseconds"`
 	// CutShort says that time ran out before every key was seen.
@@ -39,6 +41,7 @@ func (r *Report) add(more Report) {
 	r.Failed += more.Failed
 	r.Stuck += more.Stuck
 	r.Waiting += more.Waiting
+	r.Deleted += more.Deleted
 	r.Oldest = max(r.Oldest, more.Oldest)
 	r.CutShort = r.CutShort || more.CutShort
 	r.Problems = append(r.Problems, more.Problems[:min(len(more.Problems), maxProblems-len(r.Problems))]...)

@@ -7,6 +7,9 @@
 //
 // A sweep takes a key by the same conditional claim as any call, so it is safe
 // beside a client's retry and beside other sweeps.
+//
+// It also deletes the expired records of a store that has no TTL, such as pgstore.
+// For that alone, a function need not be resumable.
 package sweep
 
 import (
@@ -84,7 +87,7 @@ func New(config Config, functions ...Function) (*Sweeper, error) {
 
 // Run makes one sweep, which stops in time for the context's deadline. What goes
 // wrong with a key is in the report, and stops nothing. The error says that a
-// store could not be listed.
+// store could not be listed, or could not delete.
 func (s *Sweeper) Run(ctx context.Context) (total Report, _ error) {
 	open := ctx
 	if deadline, ok := ctx.Deadline(); ok {
@@ -95,11 +98,12 @@ func (s *Sweeper) Run(ctx context.Context) (total Report, _ error) {
 	// The functions share the seats, and go side by side so that none starves.
 	seats := make(chan struct{}, s.config.Concurrency)
 	passes := make([]pass, len(s.targets))
-	errs := make([]error, len(passes))
+	errs := make([]error, 2*len(passes))
 	var running sync.WaitGroup
 	for i, t := range s.targets {
 		passes[i] = pass{config: s.config, target: t, seats: seats}
-		running.Go(func() { errs[i] = passes[i].run(ctx, open) })
+		running.Go(func() { errs[2*i] = passes[i].run(ctx, open) })
+		running.Go(func() { errs[2*i+1] = passes[i].purge(open) })
 	}
 	running.Wait()
 

@@ -26,7 +26,7 @@ type Attempt struct {
 func (a *Attempt) Inside(step string) *Attempt {
 	inner := *a
 	if inner.Step = step; a.Pending != nil {
-		inner.Pending = &Pending{call: a.Journal.held.call}
+		inner.Pending = &Pending{journal: a.Journal, ofStep: true}
 	}
 	return &inner
 }

@@ -16,7 +16,7 @@ func (j *Journal) checkpoint(ctx context.Context, entries []journal.Entry, write
 	if j.doubt != nil {
 		return j.doubt
 	}
-	head, pages, write, err := j.prepare(ctx, entries)
+	head, pages, write, err := j.prepare(ctx, entries, writes)
 	if err == nil {
 		revision, term := newID(), c.timing.termFrom(time.Now())
 		err = h.insist(ctx, revision, writes, func(r *persistence.Record) { write(r); c.setLease(r, term.end) })
@@ -37,7 +37,7 @@ func (j *Journal) checkpoint(ctx context.Context, entries []journal.Entry, write
 		return h.leaseLost()
 	}
 	c.eraseAll(ctx, pages)
-	if isWriteError(err) {
+	if isOwnFault(err) {
 		return err
 	}
 	return fault.Store("saving the progress of %s: %w", c.key, err)
@@ -45,7 +45,7 @@ func (j *Journal) checkpoint(ctx context.Context, entries []journal.Entry, write
 
 // prepare stores the pages that the entries need, if any, and returns the change
 // that adds them to the record.
-func (j *Journal) prepare(ctx context.Context, entries []journal.Entry) (_ journal.Head, pages []persistence.Record, _ change, _ error) {
+func (j *Journal) prepare(ctx context.Context, entries []journal.Entry, writes []persistence.Write) (_ journal.Head, pages []persistence.Record, _ change, _ error) {
 	if j.runID == "" {
 		j.runID = newID()
 	}
@@ -53,7 +53,7 @@ func (j *Journal) prepare(ctx context.Context, entries []journal.Entry) (_ journ
 	head, pages := j.head.With(entries...).Write(&next, j.runID)
 	return head, pages, func(r *persistence.Record) {
 		r.Encoding, r.Data, r.Started = next.Encoding, next.Data, next.Started
-	}, j.held.call.putAll(ctx, pages)
+	}, j.held.call.putSiblings(ctx, pages, writes)
 }
 
 // fence rewrites the record unchanged, so that the failed write with the given
@@ -82,7 +82,7 @@ func (j *Journal) withDeferred(ctx context.Context, end change) change {
 	if len(j.deferred) == 0 || j.doubt != nil {
 		return end
 	}
-	_, _, write, err := j.prepare(ctx, j.deferred)
+	_, _, write, err := j.prepare(ctx, j.deferred, nil)
 	if err != nil {
 		return end
 	}

@@ -23,7 +23,7 @@ type completion struct {
 func (c completion) apply(record *persistence.Record) { *record = c.record }
 
 // stage encodes the outcome and stores its parts, if it needs any.
-func (h *Held) stage(ctx context.Context, claimed persistence.Record, task Task) completion {
+func (h *Held) stage(ctx context.Context, claimed persistence.Record, task Task, pending *Pending) completion {
 	done := completion{record: claimed}
 	done.record.Status, done.record.Revision = persistence.Completed, newID()
 	done.record.LeaseEnd, done.record.Expires = time.Time{}, result.Expiry(time.Now(), h.call.request.TTL)
@@ -35,21 +35,27 @@ func (h *Held) stage(ctx context.Context, claimed persistence.Record, task Task)
 		parts, done.unstorable = result.Pack(&done.record, done.content, format.Of(h.call.config.Format))
 	}
 	if len(parts) > 0 {
-		done.unstorable = h.call.putAll(ctx, parts)
+		done.unstorable = h.call.putSiblings(ctx, parts, pending.Close(done.content.Kind == result.Failed))
 	}
 	return done
 }
 
 // store writes the completed record, with the user's writes if there are any.
 func (h *Held) store(ctx context.Context, done completion, writes []persistence.Write) error {
-	if done.unstorable != nil {
-		return done.unstorable
+	write := func() error {
+		if done.unstorable != nil {
+			return done.unstorable
+		}
+		err := h.insist(ctx, done.record.Revision, writes, done.apply)
+		if err == nil {
+			h.call.remember(&done.record, done.content)
+		}
+		return err
 	}
-	err := h.insist(ctx, done.record.Revision, writes, done.apply)
-	if err == nil {
-		h.call.remember(&done.record, done.content)
+	if t := transactionIn(writes); t != nil {
+		return t.use(write)
 	}
-	return err
+	return write()
 }
 
 // landed reports whether a later write was refused by the completed record
@@ -113,13 +119,16 @@ func (h *Held) commit(ctx context.Context, done completion, journal *Journal, wr
 		if isWriteError(err) {
 			err = fenceErr // an earlier try may yet commit what this one could not
 		}
-	case isWriteError(err):
+	case isOwnFault(err):
 		c.event.Outcome = oncetype.OutcomeFailed
 		return err
 	}
 	c.event.Outcome = oncetype.OutcomeStoreFailed
-	if fenceErr != nil && done.unstorable == nil {
+	if fenceErr != nil && done.unstorable == nil && !isOwnFault(err) {
 		return fault.Store("the writes attached to %s may or may not be committed; a retry will tell: %w", c.key, err)
+	}
+	if transactionIn(writes) != nil {
+		return fault.Store("the transaction of %s could not be committed with its result: %w", c.key, err)
 	}
 	return fault.Store("the result of %s could not be stored, so no attached write was committed: %w", c.key, err)
 }

@@ -25,6 +25,11 @@ type Held struct {
 	// term is the lease that the store has confirmed.
 	term atomic.Pointer[term]
 
+	// locked says that an open transaction stands in for the lease.
+	locked atomic.Bool
+	// interrupt ends the running function's context.
+	interrupt context.CancelCauseFunc
+
 	// turn is a lock on record, held across a write. It is a channel so that a
 	// waiter can give up.
 	turn chan struct{}
@@ -99,21 +104,37 @@ func (h *Held) swap(ctx context.Context, purpose retry.Purpose, revision string,
 	return errUnsettled
 }
 
-// insist is swap for work that is done.
+// insist is swap for work that is done, or the commit of an open transaction.
 func (h *Held) insist(ctx context.Context, revision string, writes []persistence.Write, apply change) error {
+	if t := transactionIn(writes); t != nil {
+		return t.commit(ctx, revision, apply)
+	}
 	return h.swap(ctx, retry.Finish, revision, writes, apply)
 }
 
-// inTurn runs do while nothing else uses the record.
-func (h *Held) inTurn(ctx context.Context, do func() error) error {
+// inTurn runs do while nothing else uses the record. A transaction among the
+// writes has the turn already, and ends with it.
+func (h *Held) inTurn(ctx context.Context, writes []persistence.Write, do func() error) error {
+	if t := transactionIn(writes); t != nil {
+		return t.use(do)
+	}
+	if err := h.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer h.giveTurn()
+	return do()
+}
+
+func (h *Held) takeTurn(ctx context.Context) error {
 	select {
 	case h.turn <- struct{}{}:
-		defer func() { <-h.turn }()
-		return do()
+		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
+
+func (h *Held) giveTurn() { <-h.turn }
 
 // setLease gives an in-progress record its lease end, and the expiry that follows.
 func (c *Call) setLease(record *persistence.Record, end time.Time) {

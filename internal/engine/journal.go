@@ -40,6 +40,10 @@ type Journal struct {
 	deferred    []journal.Entry
 	wrote       bool
 	withheld    error
+	// entered has the running steps' writes, and ownIsOpen says that the function
+	// has a transaction of its own. One rules out the other.
+	entered   []*Pending
+	ownIsOpen bool
 }
 
 type slot struct {
@@ -136,7 +140,7 @@ func (j *Journal) Start(ctx context.Context, step bool) error {
 	switch {
 	case j.running.Err() != nil:
 		return j.Withhold(context.Cause(j.running))
-	case j.held.safeFor() <= 0: // The process was paused, and its timers are late.
+	case !j.held.isSafe(): // The process was paused, and its timers are late.
 		return j.Withhold(j.held.notRenewed())
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
@@ -161,7 +165,7 @@ func (j *Journal) Withhold(reason error) error {
 }
 
 // Save stores an entry now, in one transaction with the writes, and renews the
-// lease. After a *persistence.WriteError nothing is stored. Any other error is
+// lease. After a WriteError or ErrRolledBack nothing is stored. Any other error is
 // withheld too, as only a later attempt can tell what was.
 func (j *Journal) Save(ctx context.Context, entry journal.Entry, writes []persistence.Write) error {
 	c := j.held.call
@@ -186,8 +190,8 @@ func (j *Journal) Save(ctx context.Context, entry journal.Entry, writes []persis
 	j.mu.Unlock()
 	defer j.saving.Done()
 
-	err = j.held.inTurn(ctx, func() error { return j.checkpoint(ctx, entries, writes) })
-	if err != nil && !isWriteError(err) {
+	err = j.held.inTurn(ctx, writes, func() error { return j.checkpoint(ctx, entries, writes) })
+	if err != nil && !isOwnFault(err) {
 		return j.Withhold(err)
 	}
 	return err
@@ -222,8 +226,18 @@ func (j *Journal) admit(ctx context.Context, entry journal.Entry) (journal.Entry
 func (j *Journal) close() {
 	j.mu.Lock()
 	j.closed = true
+	leftBehind := slices.Clone(j.entered)
 	j.mu.Unlock()
+	for _, step := range leftBehind {
+		step.Discard()
+	}
 	j.saving.Wait()
+}
+
+func (j *Journal) isClosed() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.closed
 }
 
 // unfinished returns why an attempt that has ended may not store an outcome.

@@ -13,15 +13,15 @@ import (
 const maxRenewalPause = 500 * time.Millisecond
 
 // keepLease renews the lease until stop is called or the request's Timeout has
-// passed, and calls interrupt when it is about to end or is lost. A call that is
+// passed, and interrupts the function when it is about to end or is lost. A call that is
 // over before the first renewal costs only a timer. stop returns once no renewal
 // is running, and may be repeated.
-func (h *Held) keepLease(ctx context.Context, interrupt context.CancelCauseFunc) (stop func()) {
+func (h *Held) keepLease(ctx context.Context) (stop func()) {
 	ctx, cancel := h.call.limit(context.WithoutCancel(ctx))
 	done := make(chan struct{})
 	start := time.AfterFunc(min(time.Until(h.term.Load().renewAt), h.safeFor()), func() {
 		defer close(done)
-		h.renewUntilDone(ctx, interrupt)
+		h.renewUntilDone(ctx)
 	})
 	return func() {
 		cancel()
@@ -43,16 +43,23 @@ func (c *Call) limit(ctx context.Context) (context.Context, context.CancelFunc) 
 // safeFor is how long the function may go on without a renewal.
 func (h *Held) safeFor() time.Duration { return time.Until(h.term.Load().end) - h.call.timing.margin() }
 
-func (h *Held) renewUntilDone(ctx context.Context, interrupt context.CancelCauseFunc) {
+// isSafe reports whether no other attempt can take the key yet.
+func (h *Held) isSafe() bool { return h.locked.Load() || h.safeFor() > 0 }
+
+func (h *Held) renewUntilDone(ctx context.Context) {
 	config, key := h.call.config, h.call.key
-	alarm := time.AfterFunc(h.safeFor(), func() { interrupt(h.notRenewed()) })
+	alarm := time.AfterFunc(h.safeFor(), func() {
+		if !h.isSafe() {
+			h.interrupt(h.notRenewed())
+		}
+	})
 	defer alarm.Stop()
 
 	// Renewing goes on after the alarm: a function that ignores its context is
 	// still better off with its lease.
 	for pause := time.Until(h.term.Load().renewAt); sleep(ctx, pause, nil); {
 		limited, cancel := context.WithTimeout(ctx, config.Lease/3)
-		err := h.inTurn(limited, func() error {
+		err := h.inTurn(limited, nil, func() error {
 			if time.Now().Before(h.term.Load().renewAt) { // A checkpoint has renewed it.
 				return nil
 			}
@@ -64,8 +71,10 @@ func (h *Held) renewUntilDone(ctx context.Context, interrupt context.CancelCause
 			alarm.Reset(h.safeFor())
 			pause = time.Until(h.term.Load().renewAt)
 		case isRefusal(err):
-			interrupt(h.leaseLost())
+			h.interrupt(h.leaseLost())
 			return
+		case h.locked.Load():
+			pause = 0 // It waits for the turn again.
 		case ctx.Err() == nil:
 			config.logger().WarnContext(ctx, "idempotency: a lease renewal failed", "name", config.Name, "key", key, "error", err)
 			pause = min(config.Lease/12, maxRenewalPause)

@@ -89,6 +89,12 @@ func isWriteError(err error) bool {
 	return ok
 }
 
+// isOwnFault reports whether the user's own writes, and not the store, kept a
+// transaction from committing.
+func isOwnFault(err error) bool {
+	return isWriteError(err) || errors.Is(err, persistence.ErrRolledBack)
+}
+
 func isSameWrite(stored *persistence.Record, sent persistence.Record) bool {
 	return stored != nil && stored.Revision == sent.Revision && stored.Status == sent.Status
 }

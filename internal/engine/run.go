@@ -68,7 +68,7 @@ func (h *Held) confirm(ctx context.Context) error {
 func (h *Held) execute(ctx context.Context, task Task, journal *Journal) (*Stored, error) {
 	c, claimed := h.call, h.record
 	c.event.Attempt, c.event.Takeover = claimed.Attempt, h.prior != nil && !h.prior.Released
-	pending := &Pending{call: c}
+	pending := &Pending{journal: journal}
 
 	running, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
@@ -78,12 +78,13 @@ func (h *Held) execute(ctx context.Context, task Task, journal *Journal) (*Store
 		defer cancel()
 	}
 	journal.running = running //nolint:fatcontext // It is set once.
-	stopRenewing := h.keepLease(ctx, interrupt)
+	h.interrupt = interrupt
+	stopRenewing := h.keepLease(ctx)
 	defer func() {
 		stopRenewing()
 		if c.event.Outcome == "" { // a panic or runtime.Goexit is on its way up
-			pending.Close(false)
 			journal.close()
+			pending.Discard()
 			h.fail(ctx, journal, oncetype.OutcomeInterrupted)
 		}
 	}()
@@ -98,6 +99,7 @@ func (h *Held) execute(ctx context.Context, task Task, journal *Journal) (*Store
 	}
 	if err != nil {
 		stopRenewing()
+		pending.Discard()
 		effect, err := cutEffect(err)
 		switch {
 		case effect == Withdrawn && !journal.wrote:
@@ -113,7 +115,7 @@ func (h *Held) execute(ctx context.Context, task Task, journal *Journal) (*Store
 
 	ctx, cancel := c.timing.outcomeContext(ctx)
 	defer cancel()
-	done := h.stage(ctx, claimed, task)
+	done := h.stage(ctx, claimed, task, pending)
 	stopRenewing()
 	pages := journal.head.Pages(&h.record)
 	failed := done.content.Kind == result.Failed

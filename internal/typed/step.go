@@ -64,6 +64,11 @@ func checkStep(attempt *engine.Attempt, name string, noFunction bool, value refl
 
 // runOnce returns the step's saved outcome, or runs it and saves that.
 func runOnce(ctx context.Context, step *engine.Attempt, run func() (journal.Entry, error)) (outcome journal.Entry, _ error) {
+	// Also on a replay, so that every attempt refuses the same code.
+	if err := step.Pending.Enter(); err != nil {
+		return outcome, stepError(step.Step, err)
+	}
+	defer step.Pending.Discard()
 	saved, err := step.Journal.Visit(ctx, journal.Value, step.Step)
 	switch {
 	case saved != nil:
@@ -76,7 +81,6 @@ func runOnce(ctx context.Context, step *engine.Attempt, run func() (journal.Entr
 	if err != nil {
 		return outcome, stepError(step.Step, err)
 	}
-	defer step.Pending.Close(false)
 	if outcome, err = run(); err != nil {
 		return outcome, err
 	}

@@ -57,6 +57,8 @@ func (d *pgxDriver) script(ctx context.Context, sql string) error {
 	})
 }
 
+func (d *pgxDriver) size() int { return int(d.pool.Stat().MaxConns()) }
+
 func (d *pgxDriver) closeIdle() {
 	// With this context, the pool's own hooks cannot wait for the network.
 	ended, cancel := context.WithCancel(context.Background())

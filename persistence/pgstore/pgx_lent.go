@@ -98,6 +98,9 @@ func (t *lentTx) Prepare(ctx context.Context, name, sql string) (*pgconn.Stateme
 }
 
 func (t *lentTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	if commitStatement.MatchString(sql) {
+		return pgconn.CommandTag{}, errOwnCommit
+	}
 	return through(t.gate, func() (pgconn.CommandTag, error) { return t.Tx.Exec(ctx, sql, args...) })
 }
 

@@ -92,6 +92,8 @@ func put(ctx context.Context, store persistence.Store, record persistence.Record
 	return store.Put(ctx, record, persistence.Condition{Now: time.Now()})
 }
 
+var discard = slog.New(slog.DiscardHandler)
+
 func config(store persistence.Store) idempotency.Config {
-	return idempotency.Config{Name: "post", Store: store, Logger: slog.New(slog.DiscardHandler)}
+	return idempotency.Config{Name: "post", Store: store, Logger: discard}
 }

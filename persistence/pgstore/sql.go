@@ -52,6 +52,8 @@ func (d *sqlDriver) script(ctx context.Context, script string) error {
 	})
 }
 
+func (d *sqlDriver) size() int { return d.db.Stats().MaxOpenConnections }
+
 // closeIdle does nothing: database/sql offers only to change its limit, for good.
 func (d *sqlDriver) closeIdle() {}
 

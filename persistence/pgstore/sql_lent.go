@@ -77,6 +77,9 @@ func (c *lentConn) Rollback() error {
 func (c *lentConn) CheckNamedValue(*sqldriver.NamedValue) error { return nil }
 
 func (c *lentConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
+	if commitStatement.MatchString(query) {
+		return nil, errOwnCommit
+	}
 	ctx, leave := c.enter(ctx)
 	defer leave()
 	return c.real.ExecContext(ctx, query, arguments(args)...)

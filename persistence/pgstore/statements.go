@@ -58,6 +58,8 @@ type driver interface {
 	script(ctx context.Context, sql string) error
 	// begin starts a transaction with its first statement.
 	begin(ctx context.Context, level sql.IsolationLevel, first statement) (driverTx, error)
+	// size is the most connections that it opens, or 0 for no limit.
+	size() int
 	closeIdle()
 }
 

@@ -20,6 +20,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -64,6 +65,8 @@ type Store struct {
 	table   string // with its schema, and quoted
 	sql     map[string]string
 	invalid error
+	// seats has an element for each open transaction.
+	seats func() chan struct{}
 }
 
 // New returns a store on a pgx pool, whose functions use [Tx]. Nil options are
@@ -82,7 +85,7 @@ func newStore(driver driver, noPool bool, options *Options) *Store {
 	o := *cmp.Or(options, &Options{})
 	o.Schema, o.Table = cmp.Or(o.Schema, defaultSchema), cmp.Or(o.Table, defaultTable)
 	s := &Store{driver: driver, options: o, table: quote(o.Schema, o.Table)}
-	s.sql = queriesFor(s.table)
+	s.sql, s.seats = queriesFor(s.table), sync.OnceValue(s.newSeats)
 	s.invalid = cmp.Or(checkName("Options.Schema", o.Schema, maxName), checkName("Options.Table", o.Table, maxName-len(listIndex)))
 	if _, known := isolationLevels[o.Isolation]; !known {
 		s.invalid = fmt.Errorf("pgstore: Options.Isolation: %v is not Read Committed, Repeatable Read or Serializable", o.Isolation)

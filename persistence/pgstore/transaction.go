@@ -5,11 +5,33 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
+	"regexp"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
+
+// Tx returns the running call's transaction, which its first use begins. The store
+// must come from [New].
+//
+// The transaction commits with the function's result or, inside a step or a phase,
+// with that checkpoint. Any other end rolls it back: an error, a Final one too, a
+// panic, an HTTP status of 400 or above. Call neither Commit, which is refused, nor
+// Rollback, after which the call fails. Savepoints from tx.Begin work as usual.
+//
+// The steps of one call take turns at having a transaction. The function's own
+// must come after its last step.
+func Tx(ctx context.Context) (pgx.Tx, error) { return idempotency.Begin[pgx.Tx](ctx) }
+
+// SQLTx is [Tx] for a store from [NewSQL]. Prepare statements on the transaction
+// itself: its Stmt method refuses those of the DB.
+func SQLTx(ctx context.Context) (*sql.Tx, error) { return idempotency.Begin[*sql.Tx](ctx) }
+
+// commitStatement is Commit under another name.
+var commitStatement = regexp.MustCompile(`(?i)^\s*(commit|end)\b`)
 
 var isolationLevels = map[sql.IsolationLevel]pgx.TxIsoLevel{
 	sql.LevelDefault:        "",
@@ -37,12 +59,16 @@ type driverTx interface {
 // Begin implements [persistence.Beginner]. Functions call [Tx] or [SQLTx].
 func (s *Store) Begin(ctx context.Context, held persistence.Record) (persistence.Transaction, error) {
 	t := &transaction{store: s}
+	if err := s.send(ctx, func() error { return s.takeSeat(ctx) }); err != nil {
+		return nil, err
+	}
 	var isHeld bool
 	lock := statement{s.sql["lock"], []any{held.Key, held.Revision}, func(from scanner) error { return from.Scan(&isHeld, &t.id) }}
 	if err := s.send(ctx, func() (err error) {
 		t.open, err = s.driver.begin(ctx, s.options.Isolation, lock)
 		return err
 	}); err != nil {
+		<-s.seats()
 		return nil, err
 	} else if isHeld {
 		return t, nil
@@ -55,6 +81,24 @@ func (s *Store) Begin(ctx context.Context, held persistence.Record) (persistence
 	return nil, &persistence.RefusedError{Stored: stored}
 }
 
+// newSeats leaves one connection of the pool to claims, renewals and results, so
+// that long transactions cannot keep other calls' finished work from being stored.
+func (s *Store) newSeats() chan struct{} {
+	if size := s.driver.size(); size > 0 {
+		return make(chan struct{}, max(1, size-1))
+	}
+	return make(chan struct{}, math.MaxInt32) // Its elements take no memory.
+}
+
+func (s *Store) takeSeat(ctx context.Context) error {
+	select {
+	case s.seats() <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return unsentError{ctx.Err()}
+	}
+}
+
 // transaction implements [persistence.Transaction].
 type transaction struct {
 	store *Store
@@ -62,8 +106,12 @@ type transaction struct {
 	id    string // the server's
 }
 
-func (t *transaction) Handle() any                  { return t.open.handle() }
-func (t *transaction) Rollback(ctx context.Context) { t.open.rollback(ctx) }
+func (t *transaction) Handle() any { return t.open.handle() }
+
+func (t *transaction) Rollback(ctx context.Context) {
+	t.open.rollback(ctx)
+	<-t.store.seats()
+}
 
 func (t *transaction) Commit(ctx context.Context, records ...persistence.Record) error {
 	writes := make([]statement, len(records))
@@ -71,13 +119,14 @@ func (t *transaction) Commit(ctx context.Context, records ...persistence.Record)
 		writes[i] = statement{sql: t.store.sql["finish"], args: values(&records[i], t.id)}
 	}
 	err := t.open.commit(ctx, writes)
+	<-t.store.seats()
 	switch {
 	case errors.Is(err, errOwnRollback), errors.Is(err, errBusy):
 	case hasCode(err, failedTransaction):
 		err = fmt.Errorf("a statement failed and the function still returned a result: return its error, or put it in a savepoint: %w", err)
 	case hasCode(err, notNullViolation):
 		// Its writes may be committed, so this is no plain rollback.
-		return classified{errors.New("pgstore: the function ended its transaction with a COMMIT or ROLLBACK statement: remove that"),
+		return classified{errors.New("pgstore: the function ended its transaction by a statement of its own, which may have committed writes: remove that"),
 			persistence.ErrRejected}
 	case lostRace(err):
 		err = fmt.Errorf("a concurrent transaction won: try again: %w", err)
