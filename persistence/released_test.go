@@ -3,6 +3,7 @@ package persistence_test
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"log/slog"
@@ -130,7 +131,7 @@ func (r released) outcomesReplay(t *testing.T) {
 	for name, want := range map[string]string{"result": "ch_1", "gzip": strings.Repeat("ch_1", 2000), "parts": base64.StdEncoding.EncodeToString(noise)} {
 		got, err := r.call(t, name, 4200, never)
 		require.NoError(t, err, name)
-		assert.True(t, got.Charge == want, name)
+		assert.Equal(t, sha256.Sum256([]byte(want)), sha256.Sum256([]byte(got.Charge)), name)
 	}
 
 	_, err := r.call(t, "final", 4200, never)
@@ -189,5 +190,5 @@ func (r released) responseReplays(t *testing.T) {
 
 	assert.Equal(t, http.StatusCreated, response.Code)
 	assert.Equal(t, "/orders/o-1", response.Header().Get("Location"))
-	assert.Equal(t, `{"charge":"ch_1"}`, response.Body.String())
+	assert.JSONEq(t, `{"charge":"ch_1"}`, response.Body.String())
 }

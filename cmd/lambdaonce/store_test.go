@@ -92,6 +92,7 @@ func TestAListingSaysWhenItIsPartial(t *testing.T) {
 	w.twoPageSegments(end)
 	assert.True(t, decode[listed](t, w.run("list", "--json", "--pages", "2")).Partial)
 
+	w = newWorld(t) // The listing that was cut short may still have requests on their way.
 	w.twoPageSegments(dynamotest.Failure(http.StatusBadRequest, "ExpiredTokenException"))
 	out := w.run("list")
 	assert.Equal(t, exitFailed, out.code)

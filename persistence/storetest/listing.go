@@ -3,7 +3,6 @@ package storetest
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -57,7 +56,7 @@ func (t *trial) lists(query persistence.Query, prefix string, records ...persist
 			break
 		}
 	}
-	t.Equal(want, got, fmt.Sprintf("the records for %+v", query))
+	t.Equal(want, got, "the records for %+v", query)
 }
 
 func listsMatches(t *trial) {
