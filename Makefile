@@ -39,10 +39,11 @@ faults: mutations
 	go -C e2e test -count=1 ./simulation -v -run Schedules -schedules 100000
 	go -C e2e run ./faults
 
-# Against Powertools, hand-written Go and Fiber. It needs Linux and Node.js.
+# Against Powertools, hand-written Go and Fiber. It needs Linux, Node.js and
+# valkey-server. `make bench ONLY=start,warm` runs some of its sections.
 bench:
 	npm ci --prefix e2e --ignore-scripts --no-audit --no-fund --silent
-	@go -C e2e run ./bench
+	@go -C e2e run ./bench $(if $(ONLY),-only $(ONLY))
 
 # Every entry point on small and large inputs, with no peer.
 bench-wide:

@@ -3,12 +3,15 @@ import { request } from 'node:http';
 
 const base = `http://${process.env.AWS_LAMBDA_RUNTIME_API}/2018-06-01/runtime/invocation`;
 
+// One buffer for every event spares the collector. Only what is written to takes memory.
+const received = Buffer.allocUnsafeSlow(6 << 20);
+
 const send = (method, path, body) =>
   new Promise((resolve, reject) => {
     const read = (reply) => {
-      const chunks = [];
-      reply.on('data', (chunk) => chunks.push(chunk));
-      reply.on('end', () => resolve({ headers: reply.headers, text: Buffer.concat(chunks).toString() }));
+      let length = 0;
+      reply.on('data', (chunk) => (length += chunk.copy(received, length)));
+      reply.on('end', () => resolve({ headers: reply.headers, text: received.toString('utf8', 0, length) }));
     };
     request(base + path, { method }, read).on('error', reject).end(body);
   });
