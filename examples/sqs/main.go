@@ -10,6 +10,8 @@ import (
 	"os"
 
 	"github.com/aws/aws-lambda-go/lambda"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/lambdaonce/lambdaonce/examples/provider"
@@ -25,8 +27,14 @@ type Order struct {
 	provider.Request
 }
 
+type putter interface {
+	PutItem(context.Context, *dynamodb.PutItemInput, ...func(*dynamodb.Options)) (*dynamodb.PutItemOutput, error)
+}
+
 type warehouse struct {
 	shipments string // a table, keyed by orderId
+	rejected  string // a table, keyed by messageId; without it, bad orders end in the dead-letter queue
+	db        putter
 	provider  provider.Client
 	log       *slog.Logger
 }
@@ -38,7 +46,7 @@ func (w warehouse) ship(ctx context.Context, order Order) error {
 	// After a crash this request is sent again, and its key keeps it one charge.
 	charge, err := w.provider.Charge(ctx, attempt.DownstreamKey("charge"), order.Request)
 	if declined, ok := errors.AsType[*provider.DeclinedError](err); ok {
-		return idempotency.Final(declined) // It goes to the dead-letter queue without another try at the card.
+		return idempotency.Final(declined) // No delivery tries the card again.
 	}
 	if err != nil {
 		return err // The next delivery runs again.
@@ -56,8 +64,19 @@ func (w warehouse) ship(ctx context.Context, order Order) error {
 	}})
 }
 
+// reject keeps an order that can never ship, so that it does not hold up its group.
+// A second delivery writes the same item again.
+func (w warehouse) reject(ctx context.Context, failure batch.Failure) error {
+	_, err := w.db.PutItem(ctx, &dynamodb.PutItemInput{TableName: &w.rejected, Item: map[string]types.AttributeValue{
+		"messageId": &types.AttributeValueMemberS{Value: failure.ID},
+		"cause":     &types.AttributeValueMemberS{Value: failure.Err.Error()},
+		"record":    &types.AttributeValueMemberS{Value: string(failure.Record)},
+	}})
+	return err
+}
+
 func newHandler(store persistence.Store, w warehouse) (lambda.Handler, error) {
-	return batch.WrapNoResult(batch.SQSBody[Order], w.ship, batch.Config{
+	config := batch.Config{
 		Config: idempotency.Config{
 			Name:  "ship",
 			Store: store,
@@ -68,7 +87,11 @@ func newHandler(store persistence.Store, w warehouse) (lambda.Handler, error) {
 		},
 		Concurrency:             10,
 		ReportBatchItemFailures: true, // The event source mappings in template.yaml have it too.
-	})
+	}
+	if w.rejected != "" {
+		config.OnPermanent = w.reject
+	}
+	return batch.WrapNoResult(batch.SQSBody[Order], w.ship, config)
 }
 
 func main() {
@@ -76,12 +99,17 @@ func main() {
 	if table == "" || shipments == "" || providerURL == "" {
 		log.Fatal("set IDEMPOTENCY_TABLE, SHIPMENTS_TABLE and PROVIDER_URL")
 	}
-	store, err := dynamostore.Open(context.Background(), table, nil)
+	cfg, err := awsconfig.LoadDefaultConfig(context.Background())
 	if err != nil {
 		log.Fatal(err)
 	}
+	db := dynamodb.NewFromConfig(cfg)
+	store := dynamostore.New(db, table, nil)
+	store.Warm(context.Background())
 	handler, err := newHandler(store, warehouse{
 		shipments: shipments,
+		rejected:  os.Getenv("REJECTED_TABLE"),
+		db:        db,
 		provider:  provider.Client{URL: providerURL},
 		log:       slog.New(slog.NewJSONHandler(os.Stdout, nil)),
 	})

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/aws/aws-lambda-go/lambda"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -28,6 +30,16 @@ type shop struct {
 	store    *idempotencytest.Store
 	provider provider.Fake
 	log      bytes.Buffer
+	// rejected are the items of the table of that name, and outage its error.
+	rejected []map[string]types.AttributeValue
+	outage   error
+}
+
+func (s *shop) PutItem(_ context.Context, in *dynamodb.PutItemInput, _ ...func(*dynamodb.Options)) (*dynamodb.PutItemOutput, error) {
+	if s.outage == nil {
+		s.rejected = append(s.rejected, in.Item)
+	}
+	return nil, s.outage
 }
 
 func open(t *testing.T, store *idempotencytest.Store) *shop {
@@ -38,7 +50,8 @@ func open(t *testing.T, store *idempotencytest.Store) *shop {
 	t.Cleanup(server.Close)
 	var err error
 	s.Handler, err = newHandler(store, warehouse{
-		shipments: "shipments", provider: provider.Client{URL: server.URL}, log: slog.New(slog.NewTextHandler(&s.log, nil)),
+		shipments: "shipments", rejected: "rejected", db: s,
+		provider: provider.Client{URL: server.URL}, log: slog.New(slog.NewTextHandler(&s.log, nil)),
 	})
 	require.NoError(t, err)
 	return s
@@ -82,14 +95,21 @@ func TestACrashAnywhereLeavesOneChargeAndOneParcelForEachOrder(t *testing.T) {
 	}))
 }
 
-func TestADeclineHoldsBackItsGroupAloneAndIsNotTriedAgain(t *testing.T) {
+func TestADeclinedOrderHoldsBackItsGroupOnlyUntilItIsPutAside(t *testing.T) {
 	s := open(t, idempotencytest.NewStore())
 
-	for range 2 {
-		answer, err := s.Invoke(t.Context(), event(t, "sqs-fifo"))
-		require.NoError(t, err)
-		assert.JSONEq(t, `{"batchItemFailures": [{"itemIdentifier": "m4"}, {"itemIdentifier": "m5"}]}`, string(answer))
-	}
+	s.outage = errors.New("the table is down")
+	answer, err := s.Invoke(t.Context(), event(t, "sqs-fifo"))
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"batchItemFailures": [{"itemIdentifier": "m4"}, {"itemIdentifier": "m5"}]}`, string(answer))
 	assert.Equal(t, []string{"o_5"}, s.shipped())
-	assert.Equal(t, 2, s.provider.Requests())
+
+	s.outage = nil
+	answer, err = s.Invoke(t.Context(), event(t, "sqs-fifo"))
+	require.NoError(t, err)
+	assert.JSONEq(t, noFailures, string(answer))
+	assert.Equal(t, []string{"o_4", "o_5"}, s.shipped())
+	assert.Equal(t, 3, s.provider.Requests(), "the declined card is tried once")
+	require.Len(t, s.rejected, 1)
+	assert.Contains(t, s.rejected[0]["record"].(*types.AttributeValueMemberS).Value, "o_3")
 }
