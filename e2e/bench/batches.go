@@ -17,67 +17,95 @@ const (
 	storeDelay  = 5 * time.Millisecond
 )
 
+// A batchCase is one row. Without CONCURRENCY each side has its default: ours is
+// one message at a time, and Powertools runs a standard queue's all at once.
+type batchCase struct {
+	measure, queue string
+	env            []string
+	// redelivered has each batch finished once before it is timed.
+	redelivered bool
+	target      float64
+}
+
 func measureBatches(ctx context.Context, p *programs) ([]row, error) {
 	server, err := rig.StartMinidyn(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer server.Close()
-	proxy := rig.StartProxy(server.URL, nil)
+
+	var rows []row
+	for _, c := range []batchCase{
+		{measure: "FIFO group of 10", queue: "orders.fifo", target: 1.7},
+		{measure: "Standard batch of 10 at once", queue: "orders", env: []string{"CONCURRENCY=10"}, target: 1},
+		{measure: "10 finished messages, redelivered", queue: "orders", redelivered: true, target: 1},
+		{measure: "10 new messages of 5 ms, one at a time", queue: "orders", env: []string{"WORK_MS=5", "CONCURRENCY=1"}, target: 2},
+		{measure: "10 new messages of 5 ms, each side's default", queue: "orders", env: []string{"WORK_MS=5"}, target: noTarget},
+	} {
+		took, err := c.run(ctx, p, server.URL)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", c.measure, err)
+		}
+		rows = append(rows, row{c.measure + ", 5 ms a request", powertools, "ms", took[0], took[1], c.target})
+	}
+	return rows, nil
+}
+
+func (c batchCase) run(ctx context.Context, p *programs, endpoint string) ([]float64, error) {
+	// Powertools replays from the item in a refusal, which DynamoDB would send it.
+	proxy := rig.StartProxy(endpoint, &rig.ProxyOptions{RefusedItems: c.redelivered})
 	defer proxy.Close()
 	proxy.SetRule(func(rig.Request) rig.Fault { return rig.Fault{Delay: storeDelay} })
 
-	var workers []*rig.Worker
+	var sides []func() (float64, error)
 	for _, program := range []string{p.ours.consumer, p.powertools.consumer} {
 		f, _, err := function(ctx, program, proxy.URL)
 		if err != nil {
 			return nil, err
 		}
+		f.Env = append(f.Env, c.env...)
 		worker, err := f.Start(ctx)
 		if err != nil {
 			return nil, err
 		}
 		defer worker.Close()
-		workers = append(workers, worker)
+		number := 0 // Each side has its own table, and gets the same batches.
+		sides = append(sides, func() (float64, error) {
+			number++
+			return c.deliver(ctx, worker, proxy, number, program == p.ours.consumer)
+		})
 	}
+	return inTurn(batchRounds, sides...)
+}
 
-	var rows []row
-	for i, queue := range []struct {
-		measure, name string
-		target        float64
-	}{{"FIFO group of 10", "orders.fifo", 1.7}, {"Standard batch of 10 at once", "orders", 1}} {
-		deliver := func(worker *rig.Worker) func() (float64, error) {
-			number := i * batchRounds // Each side has its own table, and gets the same batches.
-			return func() (float64, error) {
-				number++
-				batch := numberedBatch(queue.name, number)
-				proxy.Reset()
-				began := time.Now()
-				err := batch.invoke(ctx, worker)
-				took := time.Since(began)
-				if requests := proxy.Reset(); err == nil && requests != 2*batchSize {
-					err = fmt.Errorf("%d new messages took %d requests", batchSize, requests)
-				}
-				return milliseconds(took), err
-			}
+// deliver times one batch, and checks what it cost.
+func (c batchCase) deliver(ctx context.Context, worker *rig.Worker, proxy *rig.Proxy, number int, ours bool) (float64, error) {
+	batch, want := numberedBatch(c.queue, number, "1"), 2*batchSize
+	if c.redelivered {
+		if err := batch.invoke(ctx, worker); err != nil {
+			return 0, err
 		}
-		took, err := inTurn(batchRounds, deliver(workers[0]), deliver(workers[1]))
-		if err != nil {
-			return nil, err
-		}
-		rows = append(rows, row{queue.measure + ", 5 ms a request", powertools, "ms", took[0], took[1], queue.target})
+		batch, want = numberedBatch(c.queue, number, "2"), batchSize
 	}
-	return rows, nil
+	proxy.Reset()
+	began := time.Now()
+	err := batch.invoke(ctx, worker)
+	took := time.Since(began)
+	counts := proxy.Counts()
+	if err == nil && (proxy.Reset() != want || ours && c.redelivered && counts["GetItem"] != want) {
+		err = fmt.Errorf("%d messages took the requests %v", batchSize, counts)
+	}
+	return milliseconds(took), err
 }
 
 // numberedBatch shares no order with a batch of another number.
-func numberedBatch(queue string, number int) exchange {
+func numberedBatch(queue string, number int, receives string) exchange {
 	var batch events.SQSEvent
 	for i := range batchSize {
 		order := workload.NewOrder(1<<10, uint64(number*batchSize+i))
 		batch.Records = append(batch.Records, events.SQSMessage{
 			MessageId: order.OrderID, ReceiptHandle: "handle", Body: string(workload.JSON(order)),
-			Attributes:  map[string]string{"MessageGroupId": "one", "ApproximateReceiveCount": "1"},
+			Attributes:  map[string]string{"MessageGroupId": "one", "ApproximateReceiveCount": receives},
 			EventSource: "aws:sqs", EventSourceARN: "arn:aws:sqs:us-east-1:123456789012:" + queue, AWSRegion: "us-east-1",
 		})
 	}

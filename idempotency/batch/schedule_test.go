@@ -3,6 +3,7 @@ package batch_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -364,5 +365,45 @@ func TestAnyBatchKeepsOrderAndAcknowledgesOnlyFinishedWork(t *testing.T) {
 			assert.Equal(t, wantFailed, failed)
 			assert.ElementsMatch(t, wantRuns, r.runs)
 		})
+	})
+}
+
+func TestABatchBacksOffAsAWholeWhileTheStoreIsThrottled(t *testing.T) {
+	for _, concurrency := range []int{1, 10, 300} {
+		play(t, func(t *testing.T, r *rig) {
+			r.config.Concurrency = concurrency
+			r.onLambda(t, 7*time.Second)
+			r.store.before = func(persistence.Record) error { return persistence.ErrUnavailable }
+
+			assert.Len(t, r.deliver(plains(numbered(300)...)...), 300)
+
+			assert.LessOrEqual(t, int(r.store.requests.Load()), min(3*concurrency, 300)+40, "first tries, and a few repeats between them all")
+			assert.NoError(t, r.ctx.Err())
+		})
+	}
+}
+
+func TestResultsAreStoredBeforeNewWorkStarts(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		r.config.Concurrency = 10
+		recovery := time.Now().Add(8 * time.Second)
+		r.store.before = func(record persistence.Record) error {
+			if record.Status == persistence.Completed && time.Now().Before(recovery) {
+				return persistence.ErrUnavailable
+			}
+			return nil
+		}
+		var early atomic.Int32
+		r.act = func(context.Context, order) error {
+			if time.Now().Before(recovery) {
+				early.Add(1)
+			}
+			return nil
+		}
+
+		assert.Empty(t, r.deliver(plains(numbered(300)...)...))
+
+		assert.LessOrEqual(t, int(early.Load()), 20)
+		assert.NotContains(t, slices.Collect(maps.Values(r.outcomes)), idempotency.OutcomeUnstored)
 	})
 }

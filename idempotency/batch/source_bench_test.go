@@ -2,8 +2,10 @@ package batch_test
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -84,7 +86,7 @@ func benchmarkSource[R batch.Record, In any](
 	// Lambda delivers 6 MB at most, so there is no large batch of large bodies.
 	for _, tc := range []struct{ n, size int }{{1, 100}, {10, 100}, {10_000, 100}, {1, 256 << 10}, {10, 256 << 10}} {
 		b.Run(fmt.Sprintf("%d of %d B", tc.n, tc.size), func(b *testing.B) {
-			event, kept, config := makeEvent(tc.n, tc.size), new(store), defaults()
+			event, kept, config := makeEvent(tc.n, tc.size), &store{Store: memstore.New()}, defaults()
 			config.Store, config.KeyPath, config.FingerprintPath, config.ReportBatchItemFailures = kept, key, fingerprint, false
 			handler, err := batch.WrapNoResult(decode, func(context.Context, In) error { return nil }, config)
 			require.NoError(b, err)
@@ -106,5 +108,78 @@ func benchmarkSource[R batch.Record, In any](
 			b.ReportMetric(float64(b.Elapsed())/float64(time.Since(began)), "x-decode")
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N*tc.n), "ns/message")
 		})
+	}
+}
+
+// BenchmarkBesideSQS gives each source the orders that a queue gets, under a key
+// from their content. "x-SQS" is the median of its time over the queue's, taken in
+// turn. An S3 record has no content, so it is timed by number only.
+func BenchmarkBesideSQS(b *testing.B) {
+	each := func(n int, record func(i int) string) []string {
+		records := make([]string, n)
+		for i := range records {
+			records[i] = record(i)
+		}
+		return records
+	}
+	besideSQS(b, "Kafka", "powertools_json(powertools_base64(value)).id", batch.KafkaValue[order], func(n, size int) string {
+		return kafkaEvent(msk, each(n, func(i int) string { return kafkaRecord(0, i, orderJSON(i, size)) }))
+	})
+	besideSQS(b, "SNS", "powertools_json(Sns.Message).id", batch.SNSMessage[order], func(n, size int) string {
+		records := make([]events.SNSEventRecord, n)
+		for i := range records {
+			records[i].SNS = events.SNSEntity{MessageID: fmt.Sprint("m", i), Message: orderJSON(i, size), Signature: strings.Repeat("AQEB", 86)}
+		}
+		return strings.ReplaceAll(string(event(records...)), `"EventSource":""`, `"EventSource":"aws:sns"`)
+	})
+	besideSQS(b, "S3", "", batch.Whole[events.S3EventRecord], func(n, size int) string {
+		if size > 100 {
+			return ""
+		}
+		return listOf(each(n, func(i int) string {
+			return s3Record("ObjectCreated:Put", fmt.Sprint("orders/", i), "0A1B2C3D4E5F678901", "00")
+		})...)
+	})
+	besideSQS(b, "Kinesis through Pipes", "powertools_json(powertools_base64(data)).id", batch.KinesisData[order], func(n, size int) string {
+		return "[" + strings.Join(each(n, func(i int) string {
+			return fmt.Sprintf(`{"eventSource": "aws:kinesis", "eventID": "shardId-000000000000:%d", "partitionKey": "p%d", "sequenceNumber": "%[1]d", "data": %[3]q}`,
+				i, i%100, base64.StdEncoding.EncodeToString([]byte(orderJSON(i, size))))
+		}), ",") + "]"
+	})
+}
+
+func besideSQS[R batch.Record, In any](b *testing.B, name, key string, decode func(R) (In, error), makeEvent func(n, size int) string) {
+	for _, tc := range []struct{ n, size int }{{10, 100}, {10_000, 100}, {10, 256 << 10}} {
+		event := []byte(makeEvent(tc.n, tc.size))
+		if len(event) == 0 {
+			continue
+		}
+		b.Run(fmt.Sprintf("%s/%d of %d B", name, tc.n, tc.size), func(b *testing.B) {
+			source := timedConsumer(b, key, decode, event)
+			queue := timedConsumer(b, "powertools_json(body).id", batch.SQSBody[order], sqsEvent(tc.n, tc.size))
+			var own, ratios []float64
+			for b.Loop() {
+				took := source()
+				own, ratios = append(own, took), append(ratios, took/queue())
+			}
+			slices.Sort(own)
+			slices.Sort(ratios)
+			b.ReportMetric(own[len(own)/2], "ns/op")
+			b.ReportMetric(ratios[len(ratios)/2], "x-SQS")
+		})
+	}
+}
+
+// timedConsumer returns a function that consumes the event as new, in so many nanoseconds.
+func timedConsumer[R batch.Record, In any](b *testing.B, key string, decode func(R) (In, error), event []byte) func() float64 {
+	kept, config := &store{Store: memstore.New()}, defaults()
+	config.Store, config.KeyPath, config.ReportBatchItemFailures = kept, key, false
+	handler, err := batch.WrapNoResult(decode, func(context.Context, In) error { return nil }, config)
+	require.NoError(b, err)
+	return func() float64 {
+		kept.Store = memstore.New()
+		began := time.Now()
+		mustInvoke(b, handler, event)
+		return float64(time.Since(began))
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"log"
 	"os"
+	"strconv"
+	"time"
 
 	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -22,9 +24,16 @@ func main() {
 		log.Fatal(err)
 	}
 	store := dynamostore.New(dynamodb.NewFromConfig(cfg), os.Getenv("TABLE"), nil)
-	handler, err := batch.Wrap(batch.SQSBody[workload.Order], workload.Confirm, batch.Config{
+	// A variable that is not set counts as 0.
+	concurrency, _ := strconv.Atoi(os.Getenv("CONCURRENCY"))
+	work, _ := strconv.Atoi(os.Getenv("WORK_MS"))
+	confirm := func(ctx context.Context, order workload.Order) (workload.Receipt, error) {
+		time.Sleep(time.Duration(work) * time.Millisecond)
+		return workload.Confirm(ctx, order)
+	}
+	handler, err := batch.Wrap(batch.SQSBody[workload.Order], confirm, batch.Config{
 		Config:                  idempotency.Config{Name: "confirm", Store: store, KeyPath: "powertools_json(body)." + workload.KeyPath},
-		Concurrency:             10,
+		Concurrency:             concurrency,
 		ReportBatchItemFailures: true,
 	})
 	if err != nil {
