@@ -143,7 +143,7 @@ func (p *Policy) wait(ctx context.Context, r *request, longest time.Duration) bo
 // on the end of the key, which is never random, so that a run in virtual time can
 // be repeated.
 func (r *request) jitter(limit time.Duration) time.Duration {
-	salt := crc32.ChecksumIEEE([]byte(r.key[strings.LastIndexByte(r.key, '#')+1:]))
+	salt := crc32.ChecksumIEEE([]byte(r.key[strings.LastIndexAny(r.key, "#.")+1:]))
 	random := rand.NewPCG(uint64(time.Now().UnixNano()), uint64(salt)).Uint64()
 	return limit - time.Duration(random%uint64(limit/2+1))
 }

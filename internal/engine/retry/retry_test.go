@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -339,5 +340,21 @@ func TestASlowStoreGetsOneSecondSendFromAWholeCrowd(t *testing.T) {
 		}
 		assert.Equal(s, 3*400+1, s.sends)
 		assert.Equal(s, 1, s.closes)
+	})
+}
+
+func TestConnectionsAreClosedOnceInASpellOfSilence(t *testing.T) {
+	scenario(t, func(s *server) {
+		s.failsFor(9*time.Second, reply{after: never})
+		assert.Zero(s, s.crowd(10, retry.Finish))
+		assert.Equal(s, 1, s.closes)
+	})
+}
+
+func TestASecondSendThatWinsSlowlyBringsNoOthers(t *testing.T) {
+	scenario(t, func(s *server) {
+		s.script(append(slices.Repeat([]reply{{after: 2900 * time.Millisecond}}, 100), reply{after: 600 * time.Millisecond})...)
+		assert.Zero(s, s.crowd(100, retry.Finish))
+		assert.LessOrEqual(s, s.sends, 100+2)
 	})
 }

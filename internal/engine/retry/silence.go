@@ -20,6 +20,8 @@ type silence struct {
 
 	mu                              sync.Mutex // guards the rest
 	slowUntil, nextTrial, overtaken time.Time
+	// lastTrouble is the latest slow answer, or trial that has not overtaken.
+	lastTrouble time.Time
 }
 
 // try sends the request, and again beside that if it stays silent. The first send
@@ -46,7 +48,7 @@ func (p *Policy) try(ctx context.Context, r *request, send Send) (*persistence.R
 			last = time.Now()
 			second.record, second.err = p.silence.timed(ctx, send)
 			if second.answered = IsAnswer(second.err); second.answered {
-				p.silence.noteOvertaking()
+				p.silence.noteOvertaking(last)
 				cancel()
 			}
 			second.inDoubt = second.inDoubt || !NotApplied(second.err)
@@ -65,14 +67,16 @@ func (p *Policy) try(ctx context.Context, r *request, send Send) (*persistence.R
 	return record, err
 }
 
+func (s *silence) isSlow(took time.Duration) bool { return took > s.patience/2 }
+
 // timed sends once, and notes a slow answer.
 func (s *silence) timed(ctx context.Context, send Send) (*persistence.Record, error) {
 	sent := time.Now()
 	record, err := send(ctx)
-	if took := time.Since(sent); took > s.patience/2 && IsAnswer(err) {
+	if took := time.Since(sent); s.isSlow(took) && IsAnswer(err) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.slowUntil = time.Now().Add(took)
+		s.slowUntil, s.lastTrouble = time.Now().Add(took), time.Now()
 	}
 	return record, err
 }
@@ -88,16 +92,21 @@ func (s *silence) allowsSecondSend(sent time.Time) bool {
 	case now.Before(s.nextTrial):
 		return false
 	default:
-		s.nextTrial = now.Add(s.patience)
-		if s.pool != nil {
-			s.pool.CloseIdleConnections() // or the second send may take another dead one
+		// The second send might take another dead connection. But closing them once is
+		// enough, and a process short of CPU cannot afford to open new ones all the time.
+		if s.pool != nil && now.Sub(s.lastTrouble) > 3*s.patience {
+			s.pool.CloseIdleConnections()
 		}
+		s.nextTrial, s.lastTrouble = now.Add(s.patience), now
 	}
 	return true
 }
 
-func (s *silence) noteOvertaking() {
+// noteOvertaking is told of a second send, made at the given time, that was answered.
+func (s *silence) noteOvertaking(sent time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.overtaken, s.nextTrial = time.Now(), time.Time{}
+	if !s.isSlow(time.Since(sent)) {
+		s.overtaken, s.nextTrial, s.lastTrouble = time.Now(), time.Time{}, time.Time{}
+	}
 }
