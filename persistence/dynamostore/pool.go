@@ -43,7 +43,7 @@ func (p *pool) adopt(client aws.HTTPClient) {
 			transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 0, transport.MaxConnsPerHost
 		}
 		client = &http.Client{
-			Transport: transport, Timeout: sdk.GetTimeout(),
+			Transport: pace(transport), Timeout: sdk.GetTimeout(),
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		}
 	}

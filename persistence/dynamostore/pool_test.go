@@ -2,6 +2,7 @@ package dynamostore_test
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -25,6 +27,9 @@ type crowd struct {
 	client  *dynamodb.Client
 	arrived atomic.Pointer[sync.WaitGroup]
 	opened  atomic.Int64
+	// greeting counts the handshakes under way, and crowded says that over 18 were.
+	greeting atomic.Int64
+	crowded  atomic.Bool
 }
 
 func newCrowd(t *testing.T, tune func(*http.Transport)) *crowd {
@@ -41,6 +46,14 @@ func newCrowd(t *testing.T, tune func(*http.Transport)) *crowd {
 			c.opened.Add(1)
 		}
 	}
+	server.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		defer c.greeting.Add(-1)
+		if c.greeting.Add(1) > 10+8 { // the client's own, and the store's
+			c.crowded.Store(true)
+		}
+		time.Sleep(30 * time.Millisecond)
+		return nil, nil
+	}}
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	c.client = dynamodb.New(dynamodb.Options{
@@ -102,6 +115,12 @@ func TestASmallRequestIsOneWrite(t *testing.T) {
 		writes.Store(0)
 	}
 	assert.EqualValues(t, 1, writes.Load())
+}
+
+func TestConnectionsAreOpenedAFewAtATime(t *testing.T) {
+	c := newCrowd(t, func(*http.Transport) {})
+	assert.Equal(t, 60, c.wave(dynamostore.New(c.client, "payments", nil), 60))
+	assert.False(t, c.crowded.Load())
 }
 
 func TestAnIdleLimitThatTheUserChoseStands(t *testing.T) {
