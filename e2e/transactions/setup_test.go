@@ -41,8 +41,9 @@ func onEachEmulator(t *testing.T, test func(t *testing.T, endpoint string)) {
 func eachWriteOnce(kind rig.FaultKind) rig.Rule {
 	var seen sync.Map
 	return func(r rig.Request) rig.Fault {
-		var request any // The SDK writes members in a new order on each try.
+		var request map[string]any // Each try has its members in a new order, and a new token.
 		_ = json.Unmarshal(r.Body, &request)
+		delete(request, "ClientRequestToken")
 		if _, repeat := seen.LoadOrStore(fmt.Sprint(request), nil); repeat || r.Operation == "GetItem" {
 			return rig.Fault{}
 		}
