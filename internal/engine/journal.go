@@ -63,6 +63,9 @@ func slotOf(entry journal.Entry) slot {
 func (h *Held) openJournal(ctx context.Context) (*Journal, error) {
 	c := h.call
 	j := &Journal{held: h, head: h.head}
+	if h.record.Encoding == "" && c.input == nil {
+		return j, nil
+	}
 	entries, err := h.head.Load(ctx, &h.record, c.get)
 	if err == nil && c.input != nil && !j.head.Resumable {
 		h.head.Resumable, h.head.Tenant = true, c.request.Tenant

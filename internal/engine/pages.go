@@ -25,10 +25,10 @@ func (c *Call) eraseAll(ctx context.Context, pages []persistence.Record) {
 	if len(pages) == 0 {
 		return
 	}
-	group, ctx := errgroup.WithContext(ctx)
+	group, untilFailure := errgroup.WithContext(ctx)
 	group.SetLimit(result.PartsAtOnce)
 	for _, page := range pages {
-		group.Go(func() error { return c.erase(ctx, page) })
+		group.Go(func() error { return c.erase(untilFailure, page) })
 	}
 	if err := group.Wait(); err != nil {
 		c.config.logger().WarnContext(ctx, "idempotency: saved work that is no longer needed was not erased",

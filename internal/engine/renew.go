@@ -2,8 +2,10 @@ package engine
 
 import (
 	"context"
+	"sync"
 	"time"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/deadline"
 	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -13,31 +15,48 @@ import (
 const maxRenewalPause = 500 * time.Millisecond
 
 // keepLease renews the lease until stop is called or the request's Timeout has
-// passed, and interrupts the function when it is about to end or is lost. A call that is
-// over before the first renewal costs only a timer. stop returns once no renewal
-// is running, and may be repeated.
+// passed, and interrupts the function when the lease is about to end or is lost.
+// A call that is over before the first renewal costs only a timer. stop returns
+// once no renewal is running, and may be repeated.
 func (h *Held) keepLease(ctx context.Context) (stop func()) {
-	ctx, cancel := h.call.limit(context.WithoutCancel(ctx))
-	done := make(chan struct{})
+	var renewals struct {
+		sync.Mutex // guards stopped and cancel
+		sync.WaitGroup
+		stopped bool
+		cancel  context.CancelFunc
+	}
+	began := time.Now()
 	start := time.AfterFunc(min(time.Until(h.term.Load().renewAt), h.safeFor()), func() {
-		defer close(done)
+		ctx, cancel := h.call.limit(context.WithoutCancel(ctx), began)
+		defer cancel()
+		renewals.Lock()
+		if renewals.stopped {
+			renewals.Unlock()
+			return
+		}
+		ctx, renewals.cancel = context.WithCancel(ctx)
+		renewals.Add(1)
+		renewals.Unlock()
+		defer renewals.Done()
 		h.renewUntilDone(ctx)
 	})
 	return func() {
-		cancel()
-		if start.Stop() {
-			close(done)
+		start.Stop()
+		renewals.Lock()
+		if renewals.stopped = true; renewals.cancel != nil {
+			renewals.cancel()
 		}
-		<-done
+		renewals.Unlock()
+		renewals.Wait()
 	}
 }
 
 // limit applies the request's Timeout, if it has one.
-func (c *Call) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+func (c *Call) limit(ctx context.Context, began time.Time) (context.Context, context.CancelFunc) {
 	if c.request.Timeout == 0 {
-		return context.WithCancel(ctx)
+		return ctx, func() {}
 	}
-	return context.WithTimeout(ctx, c.request.Timeout)
+	return deadline.With(ctx, began.Add(c.request.Timeout))
 }
 
 // safeFor is how long the function may go on without a renewal.

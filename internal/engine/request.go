@@ -15,6 +15,7 @@ import (
 
 func (c *Call) get(ctx context.Context, key string) (*persistence.Record, error) {
 	return c.send(ctx, retry.Start, key, func(ctx context.Context) (*persistence.Record, error) {
+		c.storeRequests.Add(1)
 		return c.config.Store.Get(ctx, key)
 	})
 }
@@ -24,7 +25,7 @@ func (c *Call) get(ctx context.Context, key string) (*persistence.Record, error)
 func (c *Call) put(ctx context.Context, purpose retry.Purpose, record persistence.Record, seen *persistence.Record, writes []persistence.Write) error {
 	when := persistence.Condition{Seen: seen, Now: time.Now()}
 	_, err := c.send(ctx, purpose, record.Key, func(ctx context.Context) (*persistence.Record, error) {
-		if len(writes) == 0 {
+		if c.storeRequests.Add(1); len(writes) == 0 {
 			return nil, c.config.Store.Put(ctx, record, when)
 		}
 		transactor, err := persistence.As[persistence.Transactor](c.config.Store)
@@ -36,17 +37,14 @@ func (c *Call) put(ctx context.Context, purpose retry.Purpose, record persistenc
 	return err
 }
 
-// send makes a store request under the retry policy, and measures it. A call
+// send makes a store request under the retry policy, and times it. A call
 // waits an outage out once: what it then writes instead gets a short budget.
 func (c *Call) send(ctx context.Context, purpose retry.Purpose, key string, send retry.Send) (*persistence.Record, error) {
 	began := time.Now()
 	if gaveUp := c.gaveUp.Load(); purpose == retry.Finish && gaveUp != nil && began.Sub(*gaveUp) < c.config.StoreTimeout {
 		purpose = retry.Tidy
 	}
-	record, err := c.policy.Do(ctx, purpose, key, func(ctx context.Context) (*persistence.Record, error) {
-		c.storeRequests.Add(1)
-		return send(ctx)
-	})
+	record, err := c.policy.Do(ctx, purpose, key, send)
 	took := time.Since(began)
 	c.storeTime.Add(int64(took))
 	if purpose == retry.Finish && !retry.IsAnswer(err) && took > 3*c.config.StoreTimeout {

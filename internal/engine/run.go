@@ -70,13 +70,10 @@ func (h *Held) execute(ctx context.Context, task Task, journal *Journal) (*Store
 	c.event.Attempt, c.event.Takeover = claimed.Attempt, h.prior != nil && !h.prior.Released
 	pending := &Pending{journal: journal}
 
-	running, interrupt := context.WithCancelCause(ctx)
+	limited, stopLimit := c.limit(ctx, time.Now())
+	defer stopLimit()
+	running, interrupt := context.WithCancelCause(limited)
 	defer interrupt(nil)
-	if c.request.Timeout > 0 {
-		var cancel context.CancelFunc
-		running, cancel = c.limit(running)
-		defer cancel()
-	}
 	journal.running = running //nolint:fatcontext // It is set once.
 	h.interrupt = interrupt
 	stopRenewing := h.keepLease(ctx)

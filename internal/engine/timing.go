@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambdacontext"
+
+	"github.com/lambdaonce/lambdaonce/internal/engine/deadline"
 )
 
 const (
@@ -39,16 +41,16 @@ type term struct {
 
 func newTiming(ctx context.Context, lease time.Duration, batchEnd time.Time) timing {
 	_, onLambda := lambdacontext.FromContext(ctx)
-	if deadline, limited := ctx.Deadline(); onLambda && limited {
-		return timing{lease: lease, deadline: deadline, workEnd: cmp.Or(batchEnd, WorkDeadline(deadline)), inBatch: !batchEnd.IsZero()}
+	if end, limited := ctx.Deadline(); onLambda && limited {
+		return timing{lease: lease, deadline: end, workEnd: cmp.Or(batchEnd, WorkDeadline(end)), inBatch: !batchEnd.IsZero()}
 	}
 	return timing{lease: lease}
 }
 
 // WorkDeadline keeps a tenth of the time left, from 50 ms to 2 s, for storing
 // outcomes and answering Lambda.
-func WorkDeadline(deadline time.Time) time.Time {
-	return deadline.Add(-min(max(time.Until(deadline)/10, 50*time.Millisecond), 2*time.Second))
+func WorkDeadline(end time.Time) time.Time {
+	return end.Add(-min(max(time.Until(end)/10, 50*time.Millisecond), 2*time.Second))
 }
 
 func (t timing) margin() time.Duration { return min(maxMargin, t.lease/5) }
@@ -71,7 +73,7 @@ func (t timing) workContext(ctx context.Context) (context.Context, context.Cance
 	if t.deadline.IsZero() {
 		return ctx, func() {}
 	}
-	return context.WithDeadline(ctx, t.workEnd)
+	return deadline.With(ctx, t.workEnd)
 }
 
 // outcomeContext survives the caller's cancellation. It ends in time to answer
@@ -82,7 +84,7 @@ func (t timing) outcomeContext(ctx context.Context) (context.Context, context.Ca
 	if t.deadline.IsZero() || left <= 0 || left < 2*responseTime && !t.inBatch {
 		return ctx, func() {}
 	}
-	return context.WithDeadline(ctx, t.deadline.Add(-min(responseTime, left/2)))
+	return deadline.With(ctx, t.deadline.Add(-min(responseTime, left/2)))
 }
 
 // sleep reports whether the whole duration passed before the context ended or

@@ -77,14 +77,15 @@ func (f *Function[In, Out]) Do(
 func (f *Function[In, Out]) Answer(
 	ctx context.Context, call *Call[Out], input Input[In], fn func(context.Context, In) (Out, error),
 ) (answer Answer[Out], err error) {
-	var in In
-	run := func(ctx context.Context) (Out, error) { return fn(ctx, in) }
+	var run func(context.Context) (Out, error)
 	if call.request.Input != nil && !call.unprotected() {
 		run = func(ctx context.Context) (Out, error) { return fromSavedInput(ctx, fn) }
 	} else if !call.Replays() {
-		if in, err = input(); err != nil {
+		in, err := input()
+		if err != nil {
 			return answer, err
 		}
+		run = func(ctx context.Context) (Out, error) { return fn(ctx, in) }
 	}
 	wantJSON := call.request.WantJSON
 	call.request.WantJSON = wantJSON && f.hooks.OnReplay == nil
@@ -92,6 +93,7 @@ func (f *Function[In, Out]) Answer(
 		return answer, err
 	}
 	if answer.Replayed && f.hooks.OnReplay != nil {
+		var in In
 		if in, err = input(); err == nil {
 			answer.Out, err = f.hooks.OnReplay(ctx, answer.Out, oncetype.Replay[In]{Input: in, Key: call.request.Key, Expires: answer.Expires})
 		}
