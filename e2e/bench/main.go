@@ -1,6 +1,6 @@
 // Bench runs this library and its peers in turn on the same inputs, prints the
 // ratios as Markdown, and exits with status 1 if one falls short of its target.
-// It needs Linux, Node.js, and `npm ci` in e2e.
+// It needs Linux, PostgreSQL, Node.js, and `npm ci` in e2e.
 //
 //	go run ./bench -only memory,units -loads HTTP
 package main
@@ -33,6 +33,7 @@ func sections() []section {
 		{"units", "Write units", measureWriteUnits},
 		{"steps", "Steps", measureSteps},
 		{"sweep", "Sweeps", measureSweep},
+		{"postgres", "PostgreSQL", measurePostgres},
 		{"memory", "Peak memory", measureMemory},
 		{"calls", "The library alone", measureCalls},
 		{"keys", "Key derivation", measureKeys},

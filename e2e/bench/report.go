@@ -18,6 +18,9 @@ const (
 // noTarget makes a row a plain figure.
 const noTarget = 0
 
+// callsASecond is the one unit of which more is better.
+const callsASecond = "calls/s"
+
 // A row compares one figure, of which less is better, with a peer's.
 type row struct {
 	measure, peer, unit string
@@ -26,7 +29,12 @@ type row struct {
 	target float64
 }
 
-func (r row) ratio() float64 { return r.theirs / r.ours }
+func (r row) ratio() float64 {
+	if r.unit == callsASecond {
+		return r.ours / r.theirs
+	}
+	return r.theirs / r.ours
+}
 
 // report prints the rows as a Markdown table, and fails if any is short.
 func report(out io.Writer, rows []row) error {
@@ -56,6 +64,9 @@ func report(out io.Writer, rows []row) error {
 }
 
 func figure(value float64, unit string) string {
+	if unit == callsASecond {
+		return fmt.Sprintf("%.0f %s", value, unit)
+	}
 	if unit == "µs" && value >= 999.5 {
 		value, unit = value/1000, "ms"
 	}

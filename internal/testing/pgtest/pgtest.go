@@ -51,10 +51,23 @@ func variable(t testing.TB, name string) string {
 	t.Helper()
 	value := os.Getenv(name)
 	if value == "" {
-		require.NotEqual(t, "1", os.Getenv("LAMBDAONCE_REQUIRE_TOOLS"), name+" is not set")
-		t.Skip(name + " is not set: see `make test-postgres`")
+		skip(t, name+" is not set: see `make test-postgres`")
 	}
 	return value
+}
+
+// NeedPrograms skips a test that calls Start if PostgreSQL is not installed.
+func NeedPrograms(t testing.TB) {
+	t.Helper()
+	if _, err := Program("initdb"); err != nil {
+		skip(t, err.Error())
+	}
+}
+
+func skip(t testing.TB, why string) {
+	t.Helper()
+	require.NotEqual(t, "1", os.Getenv("LAMBDAONCE_REQUIRE_TOOLS"), why)
+	t.Skip(why)
 }
 
 // Bounced is the same schema behind pgbouncer in transaction mode.
