@@ -1,4 +1,4 @@
-# DynamoDB Local, for `make test-local` and `sam local invoke`: see docs/deploy.md.
+# DynamoDB Local, for `make test-local` and `sam local invoke`: see docs/reference/deploy.md.
 services:
   dynamodb:
     image: amazon/dynamodb-local

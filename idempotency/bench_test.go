@@ -82,3 +82,18 @@ func BenchmarkShapes(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkCacheHit(b *testing.B) {
+	for _, size := range workload.Sizes() {
+		b.Run(size.Name, func(b *testing.B) {
+			out := workload.NewOrder(size.Bytes, 2)
+			wrapped := idempotency.MustWrap(func(context.Context, int) (workload.Order, error) { return out, nil },
+				idempotency.Config{Name: "confirm", Store: memstore.New(), CacheBytes: 8 << 20})
+			for b.Loop() {
+				if _, err := wrapped.Invoke(b.Context(), []byte("1")); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

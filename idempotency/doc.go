@@ -1,9 +1,15 @@
 // Package idempotency makes a function safe to retry: for one key it runs once,
 // and later calls get the stored result.
 //
+//	pay := idempotency.MustWrap(charge, idempotency.Config{
+//		Name: "charge", Store: store, KeyPath: "paymentId", FingerprintPath: "amount",
+//	})
+//	lambda.Start(pay) // or receipt, err := pay.Call(ctx, payment)
+//
 // [Wrap] returns a [Func], which is a Lambda handler and can also be called from
-// Go. The subpackages apply the same protocol to queues and streams (batch), to
-// HTTP (httpkey) and to calls on a payment provider (phases).
+// Go. Inside the function, [Step] stores the outcome of each remote call. The
+// subpackages apply the same protocol to queues and streams (batch) and to HTTP
+// (httpkey), and finish the calls that nobody retries (sweep).
 //
 // # The guarantee
 //

@@ -3,7 +3,7 @@ package persistence
 import "context"
 
 // Purger is a Store that keeps expired records until it is told to delete them.
-// Package sweep does that on each run.
+// A sweep does that on each run.
 type Purger interface {
 	Store
 

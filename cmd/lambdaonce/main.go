@@ -2,7 +2,7 @@
 // event, shows it, and releases, completes or forgets it. It also lists
 // unfinished records, and creates and checks the table.
 //
-// Run "lambdaonce --help", or see docs/cli.md.
+// Run "lambdaonce --help", or see docs/reference/cli.md.
 package main
 
 import (

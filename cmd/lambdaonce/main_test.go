@@ -19,7 +19,7 @@ func Example() {
 }
 
 func TestEveryFlagIsInTheHelpAndTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/cli.md")
+	manual, err := os.ReadFile("../../docs/reference/cli.md")
 	require.NoError(t, err)
 	for _, c := range commands {
 		assert.Contains(t, cli("", "--help").stdout, "\n  "+c.name+" ")

@@ -15,7 +15,7 @@ import (
 // even from another continent.
 const readsAtOnce = 64
 
-// state is where a key stands, as docs/guarantee.md names it.
+// state is where a key stands, as docs/reference/guarantee.md names it.
 type state string
 
 const (

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -29,10 +28,7 @@ func TestRelativeLinksAndAnchorsResolve(t *testing.T) {
 	prose := func(page string) string {
 		return codeBlock.ReplaceAllString(string(rig.Must(fs.ReadFile(root, page))(t)), "")
 	}
-	pages := slices.Concat(rig.Must(fs.Glob(root, "*.md"))(t), rig.Must(fs.Glob(root, "docs/*.md"))(t))
-	require.NotEmpty(t, pages)
-
-	for _, page := range pages {
+	for _, page := range pages(t, "*.md", "docs/*.md", "docs/*/*.md") {
 		for _, link := range localLink.FindAllStringSubmatch(codeSpan.ReplaceAllString(prose(page), ""), -1) {
 			target, anchor := page, link[2]
 			if link[1] != "" {
@@ -43,6 +39,15 @@ func TestRelativeLinksAndAnchorsResolve(t *testing.T) {
 			}
 		}
 	}
+}
+
+func pages(t *testing.T, patterns ...string) (found []string) {
+	for _, pattern := range patterns {
+		matches := rig.Must(fs.Glob(os.DirFS(rig.Must(rig.Path("."))(t)), pattern))(t)
+		require.NotEmpty(t, matches, pattern)
+		found = append(found, matches...)
+	}
+	return found
 }
 
 // anchors names a page's headings as GitHub does.

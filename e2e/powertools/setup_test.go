@@ -137,7 +137,7 @@ func invoke(ctx context.Context, config idempotency.Config, event string, body w
 	return answer{Result: string(result)}
 }
 
-// powertools sets Powertools up as docs/powertools.md maps the options.
+// powertools sets Powertools up as docs/reference/powertools.md maps the options.
 func (m *migration) powertools(event string, body work) (got answer) {
 	worker := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		result, err := body(r.Context())

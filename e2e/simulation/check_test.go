@@ -11,7 +11,7 @@ import (
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
-// check returns the first violation of docs/guarantee.md that it finds.
+// check returns the first violation of docs/reference/guarantee.md that it finds.
 func (w *world) check() error {
 	// Later checks rely on the first: every run has a record of its own.
 	for _, rule := range []struct {

@@ -1,5 +1,5 @@
 // Package simulation runs the real protocol in virtual time, under faults drawn
-// from a seed, and checks each history against docs/guarantee.md. It has only
+// from a seed, and checks each history against docs/reference/guarantee.md. It has only
 // tests:
 //
 //	go -C e2e test ./simulation                                       # 3,000 schedules

@@ -41,7 +41,7 @@ func (c *counters) cost(call func()) string {
 }
 
 func TestTheManualStatesWhatEachWayCosts(t *testing.T) {
-	manual := string(rig.Must(rig.ReadFile("docs/transactions.md"))(t))
+	manual := string(rig.Must(rig.ReadFile("docs/reference/transactions.md"))(t))
 	c := newCounters(t, rig.Use(embedded.Start(t.Context()))(t).URL)
 	var remoteErr error
 	plain := func(context.Context, string) (string, error) { return "done", nil }

@@ -1,5 +1,7 @@
 // Package emf reports idempotent calls to CloudWatch as log lines in embedded
 // metric format. On Lambda that takes no client, request or permission.
+//
+//	config.Observer = emf.MustNew(emf.Config{Namespace: "Payments"})
 package emf
 
 import (

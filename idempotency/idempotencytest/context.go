@@ -1,6 +1,11 @@
 // Package idempotencytest shows whether a handler's effects happen once, without
 // AWS and without waiting for a lease. It works inside testing/synctest too.
 //
+//	err := idempotencytest.CrashAtEveryStep(ctx, func(store *idempotencytest.Store) idempotencytest.Trial {
+//		shop := newShop(store) // your handler, and its fakes
+//		return idempotencytest.Trial{Deliver: shop.pay, Check: shop.chargedOnce}
+//	})
+//
 // [CrashAtEveryStep] is the usual entry. A [Store] alone sets up one chosen
 // fault, and [LambdaContext] stands in for the runtime.
 package idempotencytest

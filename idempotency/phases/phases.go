@@ -6,6 +6,8 @@
 //	Reconcile  on a retry, asks the remote side what became of the call
 //	Finish     database writes, committed with the stored outcome
 //
+//	pay, err := phases.New(prepare, call, reconcile, finish, phases.Config{Name: "charge"})
+//
 // [New] joins them into a plain function. Hand it to idempotency.Wrap or a batch
 // adapter, or call it with the request's context in a handler behind httpkey.
 package phases

@@ -1,5 +1,5 @@
 // Package keys turns an event, a Go value or a token into the key and the
-// fingerprint that are stored. docs/keys.md gives the rules and the format.
+// fingerprint that are stored. docs/reference/keys.md gives the rules and the format.
 package keys
 
 import (

@@ -1,6 +1,9 @@
 // Package dynamostore keeps idempotency records in a DynamoDB table, laid out
 // like the one that AWS Powertools uses.
 //
+//	store, err := dynamostore.Open(ctx, "idempotency", nil)
+//	store = dynamostore.New(client, "idempotency", nil) // or on your own client
+//
 // A handler's role needs dynamodb:PutItem and dynamodb:GetItem on the table.
 package dynamostore
 

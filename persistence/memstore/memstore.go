@@ -1,5 +1,7 @@
 // Package memstore keeps idempotency records in the process's memory. It is
 // for tests and single-process programs: Lambda instances share no memory.
+//
+//	config := idempotency.Config{Name: "charge", Store: memstore.New()}
 package memstore
 
 import (

@@ -1,5 +1,7 @@
 // Package redisstore keeps idempotency records in Valkey or Redis.
 //
+//	store := redisstore.New(redis.NewClient(&redis.Options{Addr: address}), nil)
+//
 // The guarantee lasts only as long as the server keeps a record. Set
 // maxmemory-policy to noeviction, and mind that a failover or a restart can
 // lose the latest writes. On AWS, MemoryDB keeps them and ElastiCache may not.

@@ -79,7 +79,7 @@ func Equal(value any) func(other any) (bool, error) {
 }
 
 // Append appends the canonical form of value, version 1. Stored keys depend on
-// every byte of it; docs/keys.md is its specification.
+// every byte of it; docs/reference/keys.md is its specification.
 func Append(dst []byte, value any) ([]byte, error) { return appendValue(dst, value, nil) }
 
 func appendValue(dst []byte, value any, h *hasher) (_ []byte, err error) {
