@@ -131,3 +131,21 @@ func TestAFunctionThatOutlivesTheInvocationKeepsItsKey(t *testing.T) {
 		assert.Equal(r, "paid", r.mustCall(r.answering("again")))
 	})
 }
+
+func TestAFunctionIsCancelledInTimeAfterACheckpointMovedItsLease(t *testing.T) {
+	scenario(t, func(r *rig) {
+		_ = r.callErr(wrap(r, func(ctx context.Context, _ order) (string, error) {
+			time.Sleep(20 * time.Second) // past the first renewal
+			_, err := idempotency.Step(ctx, "reserve", func(context.Context, string) (int, error) { return 1, nil })
+			require.NoError(r, err)
+			r.store.intercept(func(write) error { return errDown })
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Hour):
+			}
+			assert.ErrorIs(r, context.Cause(ctx), idempotency.ErrLeaseLost)
+			assert.Equal(r, 3*time.Second, time.Until(r.record().LeaseEnd))
+			return "", ctx.Err()
+		}))
+	})
+}

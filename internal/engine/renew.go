@@ -67,11 +67,15 @@ func (h *Held) isSafe() bool { return h.locked.Load() || h.safeFor() > 0 }
 
 func (h *Held) renewUntilDone(ctx context.Context) {
 	config, key := h.call.config, h.call.key
-	alarm := time.AfterFunc(h.safeFor(), func() {
-		if !h.isSafe() {
+	var alarm *time.Timer
+	alarm = time.AfterFunc(config.Lease, func() {
+		if left := h.safeFor(); left > 0 { // A checkpoint has moved the lease's end.
+			alarm.Reset(left)
+		} else if !h.isSafe() {
 			h.interrupt(h.notRenewed())
 		}
 	})
+	alarm.Reset(h.safeFor())
 	defer alarm.Stop()
 
 	// Renewing goes on after the alarm: a function that ignores its context is
