@@ -75,6 +75,7 @@ type request struct {
 	failures     int
 	// inDoubt says that a send may have been applied, or may still be.
 	inDoubt bool
+	second  secondSend
 }
 
 // Do sends a request about the key until the store answers or rejects it, the

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/deadline"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -28,35 +29,22 @@ type silence struct {
 // ends early only for an answer, since it may just be slow.
 func (p *Policy) try(ctx context.Context, r *request, send Send) (*persistence.Record, error) {
 	sent := time.Now()
-	ctx, cancel := context.WithDeadline(ctx, sent.Add(p.timeout))
+	ctx, cancel := deadline.With(ctx, sent.Add(p.timeout))
 	defer cancel()
-	deadline, _ := ctx.Deadline()
+	end, _ := ctx.Deadline()
 
-	var second struct {
-		sync.WaitGroup
-		record            *persistence.Record
-		err               error
-		answered, inDoubt bool
-	}
+	second := &r.second
 	second.Add(1)
-	timer := time.AfterFunc(deadline.Sub(sent)/3, func() {
+	timer := time.AfterFunc(end.Sub(sent)/3, func() {
 		defer second.Done()
-		for last, pause := sent, firstPause; !second.answered && sleep(ctx, r.jitter(pause)); pause = r.askingPause() {
-			if !p.silence.allowsSecondSend(last) {
-				continue
-			}
-			last = time.Now()
-			second.record, second.err = p.silence.timed(ctx, send)
-			if second.answered = IsAnswer(second.err); second.answered {
-				p.silence.noteOvertaking(last)
-				cancel()
-			}
-			second.inDoubt = second.inDoubt || !NotApplied(second.err)
+		if p.sendAgain(ctx, r, sent, send); second.answered {
+			cancel()
 		}
 	})
-
 	record, err := p.silence.timed(ctx, send)
-	if !timer.Stop() {
+	if timer.Stop() {
+		second.Done()
+	} else {
 		cancel()
 		second.Wait()
 	}
@@ -65,6 +53,30 @@ func (p *Policy) try(ctx context.Context, r *request, send Send) (*persistence.R
 		return second.record, second.err
 	}
 	return record, err
+}
+
+// secondSend is what has come of sending a silent request again.
+type secondSend struct {
+	sync.WaitGroup
+	record            *persistence.Record
+	err               error
+	answered, inDoubt bool
+}
+
+// sendAgain sends as often as that is allowed, until an answer or the context's end.
+func (p *Policy) sendAgain(ctx context.Context, r *request, last time.Time, send Send) {
+	second := &r.second
+	for pause := firstPause; !second.answered && sleep(ctx, r.jitter(pause)); pause = r.askingPause() {
+		if !p.silence.allowsSecondSend(last) {
+			continue
+		}
+		last = time.Now()
+		second.record, second.err = p.silence.timed(ctx, send)
+		if second.answered = IsAnswer(second.err); second.answered {
+			p.silence.noteOvertaking(last)
+		}
+		second.inDoubt = second.inDoubt || !NotApplied(second.err)
+	}
 }
 
 func (s *silence) isSlow(took time.Duration) bool { return took > s.patience/2 }
