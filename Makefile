@@ -8,7 +8,7 @@ ROUTERS := idempotency/ginkey idempotency/echokey
 
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: test demo test-race test-local lint mutations faults bench bench-wide
+.PHONY: test demo test-race test-local test-postgres lint mutations faults bench bench-wide
 
 # Go's test cache cannot see the programs that e2e builds, hence -count=1.
 test:
@@ -31,6 +31,11 @@ test-local: export AWS_ENDPOINT_URL_DYNAMODB ?= http://127.0.0.1:8000
 test-local:
 	go test -count=1 $$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/ .*internal\/testing\/dynamotest/ {print $$1}')
 
+# The tests that use a PostgreSQL server, against a new one and a pgbouncer. For
+# a server of your own, set LAMBDAONCE_POSTGRES_URL and run `make test`.
+test-postgres:
+	go run ./internal/testing/pgtest/with go test -count=1 ./persistence/pgstore ./examples/postgres ./cmd/lambdaonce
+
 # Shows that the simulation notices each rule of the protocol being taken away.
 mutations:
 	go -C e2e test -count=1 ./simulation -v -run Mutations -mutations
@@ -38,9 +43,10 @@ mutations:
 faults: mutations
 	go -C e2e test -count=1 ./simulation -v -run Schedules -schedules 100000
 	go -C e2e run ./faults
+	go -C e2e run ./faults/postgres
 
-# Against Powertools, hand-written Go and Fiber. It needs Linux, Node.js and
-# valkey-server. `make bench ONLY=start,warm` runs some of its sections.
+# Against Powertools, hand-written Go, Fiber and DBOS. It needs Linux, Node.js, PostgreSQL
+# and valkey-server. `make bench ONLY=start,warm` runs some of its sections.
 bench:
 	npm ci --prefix e2e --ignore-scripts --no-audit --no-fund --silent
 	@go -C e2e run ./bench $(if $(ONLY),-only $(ONLY))
