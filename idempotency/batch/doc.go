@@ -1,11 +1,19 @@
-// Package batch makes SQS, Kinesis and DynamoDB Streams consumers safe to
-// redeliver. Each message is an idempotent call of its own, and is acknowledged
-// only when its work is known to be done.
+// Package batch makes consumers of SQS, Kinesis, DynamoDB Streams, Kafka, S3 and
+// SNS safe to redeliver, also behind EventBridge Pipes.
 //
-// [SQS], [Kinesis] and [DynamoDB] wrap a function of the event's own record type.
-// [Wrap], [WrapNoResult] and [WrapWith] put a decoder such as [SQSBody] in front
-// of a function of any type. All return a lambda.Handler.
+//	handler, err := batch.WrapNoResult(batch.SQSBody[Order], ship, batch.Config{
+//		Config: idempotency.Config{Name: "ship", Store: store, KeyPath: "powertools_json(body).orderId"},
+//	})
+//	...
+//	lambda.Start(handler)
 //
-// FIFO groups and partition keys keep their order: a failure stops its group,
-// and the others go on. Equal keys in one batch run once.
+// Each message is an idempotent call of its own, and is acknowledged only when its
+// work is known to be done. Equal keys in one batch run once.
+//
+// [SQS], [Kinesis], [DynamoDB], [Kafka], [S3] and [SNS] wrap a function of the
+// event's own record type. [Wrap], [WrapNoResult] and [WrapWith] put a decoder such
+// as [SQSBody] in front of a function of any type.
+//
+// FIFO groups and partitions keep their order: a failure stops its group, and the
+// others go on. [Config.OnPermanent] takes the messages that can never succeed.
 package batch

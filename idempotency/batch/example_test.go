@@ -139,3 +139,47 @@ func ExampleWrapWith() {
 	// already shipped as parcel-for-7
 	// <nil>
 }
+
+// A tombstone reaches a function that takes a pointer as nil.
+func ExampleKafkaValue() {
+	type Price struct{ Cents int }
+	handler, err := batch.WrapNoResult(batch.KafkaValue[*Price], func(ctx context.Context, price *Price) error {
+		record, _ := batch.RecordFrom[events.KafkaRecord](ctx)
+		fmt.Println(record.Offset, price)
+		return nil
+	}, batch.Config{Config: idempotency.Config{Name: "prices", Store: memstore.New()}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	for range 2 {
+		_, _ = handler.Invoke(context.Background(), []byte(`{"eventSource": "SelfManagedKafka", "records": {"prices-0": [
+			{"topic": "prices", "partition": 0, "offset": 0, "key": "bXVn", "value": "eyJjZW50cyI6IDk1MH0="},
+			{"topic": "prices", "partition": 0, "offset": 1, "key": "bXVn"}]}}`))
+	}
+	// Output:
+	// 0 &{950}
+	// 1 <nil>
+}
+
+// A message that can never succeed is put aside, and the batch succeeds.
+func ExampleConfig_onPermanent() {
+	handler, err := batch.SQS(func(context.Context, events.SQSMessage) error {
+		return idempotency.Final(errors.New("card declined"))
+	}, batch.Config{
+		Config: idempotency.Config{Name: "charge", Store: memstore.New(), Logger: slog.New(slog.DiscardHandler)},
+		OnPermanent: func(_ context.Context, failure batch.Failure) error {
+			fmt.Printf("keeping %s: %v\n", failure.Record, failure.Err)
+			return nil
+		},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	answer, err := handler.Invoke(context.Background(), []byte(`{"Records": [{"messageId": "m1"}]}`))
+	fmt.Println(string(answer), err)
+	// Output:
+	// keeping {"messageId": "m1"}: card declined
+	// {"batchItemFailures":[]} <nil>
+}

@@ -13,7 +13,7 @@ type schedule struct {
 	concurrency int
 	// starting hears of each message just before it starts.
 	starting func(*message)
-	// handle runs on a goroutine of its own, and returns the message's error.
+	// handle runs beside the schedule, and returns the message's error.
 	handle func(*turn) error
 	// skipped hears of a message that will not be handled. It may panic.
 	skipped func(*message, error)
@@ -25,6 +25,8 @@ type schedule struct {
 	// A message that holds a seat waits for no other message.
 	seats, unfinished chan struct{}
 	notices           chan notice
+	// idle takes a turn if a goroutine has finished its last.
+	idle chan *turn
 }
 
 // stage is how far a message has come. It may skip stages.
@@ -50,6 +52,8 @@ func (s *schedule) run(messages []message) {
 	limit := min(s.concurrency, len(messages))
 	s.seats, s.unfinished = make(chan struct{}, limit), make(chan struct{}, 2*limit)
 	s.notices = make(chan notice, 3*len(messages)) // None may block.
+	s.idle = make(chan *turn)
+	defer close(s.idle)
 	ready := queue{messages: messages}
 	closing := s.window.open.Done()
 
@@ -61,7 +65,7 @@ func (s *schedule) run(messages []message) {
 			}
 			m.stage, m.ended = started, make(chan struct{})
 			s.starting(m)
-			go s.play(&turn{message: m, schedule: s})
+			s.start(&turn{message: m, schedule: s})
 		}
 
 		select {
@@ -84,6 +88,21 @@ func (s *schedule) run(messages []message) {
 			closing = nil
 			left -= s.skipRest(messages)
 		}
+	}
+}
+
+// start reuses a goroutine if it can: growing a new one's stack would take a
+// quarter of a small message's time.
+func (s *schedule) start(t *turn) {
+	select {
+	case s.idle <- t:
+	default:
+		go func() {
+			s.play(t)
+			for next := range s.idle {
+				s.play(next)
+			}
+		}()
 	}
 }
 
