@@ -117,13 +117,14 @@ func (c *consumer[R, In, Out]) claimsAhead() bool {
 func (v *invocation[R, In, Out]) run(ctx context.Context, t *turn, in In) (Out, error) {
 	m := t.message
 	m.work.by = m // so that copies share even a panic
-	if !m.Ordered && v.claimsAhead() && !v.attaches.Load() {
+	overlaps := !m.Ordered && !v.mayHoldConnection
+	if overlaps && v.claimsAhead() && !v.attaches.Load() {
 		t.makeRoom()
 	}
 	out, err := v.fn(ctx, in)
 	if pending := engine.AttemptFrom(ctx).Pending; pending != nil && !pending.IsEmpty() {
 		v.attaches.Store(true) // The next function may read what these writes change.
-	} else if err == nil && !m.Ordered {
+	} else if err == nil && overlaps {
 		t.leaveSeat()
 	}
 	if err == nil {

@@ -19,8 +19,11 @@ type consumer[R Record, In, Out any] struct {
 	fn                        func(context.Context, In) (Out, error)
 	hasKeyHook, hasReplayHook bool
 	// attaches is set once fn has attached a write. The next message then gains
-	// nothing by an early claim, which may need the connection that fn holds.
+	// nothing by an early claim.
 	attaches atomic.Bool
+	// mayHoldConnection says that fn can open a transaction, for whose end another
+	// message's claim or result would have to wait on a pool of one.
+	mayHoldConnection bool
 }
 
 // invocation is a consumer at work on one batch.

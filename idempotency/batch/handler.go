@@ -11,6 +11,7 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/source"
 	"github.com/lambdaonce/lambdaonce/internal/typed"
+	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 // Handler consumes batches from one kind of source. It is a lambda.Handler, is
@@ -93,9 +94,10 @@ func WrapWith[R Record, In, Out any](
 	if err != nil {
 		return nil, fmt.Errorf("batch: %w", err)
 	}
+	_, noTransactions := persistence.As[persistence.Beginner](config.Store)
 	c := &consumer[R, In, Out]{
 		config: config, function: function, decode: decode, fn: fn,
-		hasKeyHook: hooks.Key != nil, hasReplayHook: hooks.OnReplay != nil,
+		hasKeyHook: hooks.Key != nil, hasReplayHook: hooks.OnReplay != nil, mayHoldConnection: noTransactions == nil,
 	}
 	resume := func(ctx context.Context, key string) (idempotency.Outcome, error) {
 		return function.Resume(ctx, key, fn)

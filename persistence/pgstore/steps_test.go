@@ -160,6 +160,33 @@ func TestPrepareAndFinishHaveATransactionEach(t *testing.T) {
 	})
 }
 
+func sqsEvent(queue string, messages int) []byte {
+	var event events.SQSEvent
+	for i := range messages {
+		event.Records = append(event.Records, events.SQSMessage{
+			MessageId: queue + strconv.Itoa(i), Body: "{}", EventSource: "aws:sqs", EventSourceARN: "arn:aws:sqs:us-east-1:000000000000:" + queue,
+			Attributes: map[string]string{"MessageGroupId": strconv.Itoa(i % 2)},
+		})
+	}
+	payload, _ := json.Marshal(event)
+	return payload
+}
+
+// On a pool of one, the other message's request would time out behind a slow transaction.
+func TestNoOtherMessageIsUnderWayWhileAFunctionRuns(t *testing.T) {
+	withEachDriver(t, func(t *testing.T, w world) {
+		handler, err := batch.SQS(func(ctx context.Context, message events.SQSMessage) error {
+			time.Sleep(50 * time.Millisecond) // for an early claim to land
+			assert.Len(t, pgtest.Column[string](t, w.DB, "SELECT key FROM idempotency_records WHERE status = 'INPROGRESS'"), 1)
+			_, err := w.step(ctx, message.MessageId)
+			return err
+		}, batch.Config{Config: config(w.store())})
+		require.NoError(t, err)
+		_, err = handler.Invoke(t.Context(), sqsEvent("orders", 3))
+		require.NoError(t, err)
+	})
+}
+
 func TestABatchRunsOnOneConnection(t *testing.T) {
 	withEachDriver(t, func(t *testing.T, w world) {
 		for _, queue := range []string{"orders", "orders.fifo"} {
@@ -169,17 +196,8 @@ func TestABatchRunsOnOneConnection(t *testing.T) {
 				return err
 			}, batch.Config{Config: config(w.alone().store()), Concurrency: 4})
 			require.NoError(t, err)
-			var event events.SQSEvent
-			for i := range 10 {
-				event.Records = append(event.Records, events.SQSMessage{
-					MessageId: queue + strconv.Itoa(i), Body: "{}", EventSource: "aws:sqs", EventSourceARN: "arn:aws:sqs:us-east-1:000000000000:" + queue,
-					Attributes: map[string]string{"MessageGroupId": strconv.Itoa(i % 2)},
-				})
-			}
-			payload, err := json.Marshal(event)
-			require.NoError(t, err)
 			for range 2 {
-				response, err := handler.Invoke(t.Context(), payload)
+				response, err := handler.Invoke(t.Context(), sqsEvent(queue, 10))
 				require.NoError(t, err)
 				assert.NotContains(t, string(response), queue)
 			}
