@@ -246,10 +246,7 @@ func TestARecordThatCannotBeNamedFailsAloneAndSoFailsTheInvocation(t *testing.T)
 }
 
 func TestAnEventFromAnotherSourceNamesItsAdapter(t *testing.T) {
-	must := func(handler *batch.Handler, err error) *batch.Handler {
-		require.NoError(t, err)
-		return handler
-	}
+	must := idempotency.Must[*batch.Handler]
 	handlers := map[string]*batch.Handler{
 		"SQS": must(batch.SQS(nothing, defaults())), "Kinesis": must(batch.Kinesis(nothing, defaults())),
 		"DynamoDB": must(batch.DynamoDB(nothing, defaults())), "Kafka": must(batch.Kafka(nothing, defaults())),
@@ -353,4 +350,16 @@ func TestALoneSurrogateArrivesAsEncodingJSONDecodesIt(t *testing.T) {
 
 	assert.Equal(t, want.Records, *seen)
 	assert.Equal(t, "a\uFFFD", (*seen)[0].Change.NewImage["\uFFFD"].String())
+}
+
+func TestANotificationWrittenByHandNeedsOnlyWhatItsKeyDoes(t *testing.T) {
+	bucket, objects := recording(t, batch.S3, nil)
+	const object = `{"s3": {"bucket": {"name": "b"}, "object": {"key": "k", "sequencer": "%s"}}}`
+	answerOf(t, bucket, listOf(fmt.Sprintf(object, "01"), fmt.Sprintf(object, "01"), fmt.Sprintf(object, "02")))
+	assert.Len(t, *objects, 2)
+	assert.ErrorIs(t, failedBy(t, bucket, listOf(fmt.Sprintf(object, "")))[0].Err, idempotency.ErrNoKey)
+
+	config := defaults()
+	config.KeyPath = "Sns.Message"
+	answerOf(t, idempotency.Must(batch.SNS(nothing, config)), listOf(`{"Sns": {"Message": "m"}}`))
 }

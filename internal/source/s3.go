@@ -14,7 +14,7 @@ var S3 = &Batch{
 	// Only a creation or a removal is sure to have a sequencer of its own.
 	identity: `[s3.bucket.name, s3.object.key, s3.object.versionId || 'none', eventName || 'none', ` +
 		`(contains(eventName || '', 'ObjectCreated') || contains(eventName || '', 'ObjectRemoved')) && s3.object.sequencer || ` +
-		`[eventTime, s3.object.sequencer || 'none', responseElements."x-amz-request-id" || 'none']]`,
+		`[eventTime || s3.object.sequencer, s3.object.sequencer || 'none', responseElements."x-amz-request-id" || 'none']]`,
 	services: []string{"aws:s3"},
 	find:     findS3,
 	label:    labelS3,

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
@@ -17,8 +18,9 @@ var SNS = &Batch{
 }
 
 func labelSNS(record canon.Node, r *Record) error {
-	if r.ID = Text(record, "Sns", "MessageId"); r.ID == "" {
-		return errors.New("has no Sns.MessageId")
+	message := member(record, "Sns")
+	if r.ID = cmp.Or(Text(message, "MessageId"), "a message with no ID"); !is(message, canon.Object) {
+		return errors.New("has no Sns")
 	}
 	return nil
 }
