@@ -11,19 +11,14 @@ import (
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/typed"
 )
 
 // handle returns nil if the message may be acknowledged. It decodes first, so that
 // a bad body costs no request and never stands for the good messages with its key.
 func (v *invocation[R, In, Out]) handle(t *turn) error {
-	m, ctx := t.message, v.ctx
-	var in In
-	err := read(m, func(root canon.Node) (err error) {
-		ctx, in, err = v.input(ctx, root)
-		return err
-	})
+	m := t.message
+	ctx, in, err := v.input(m)
 	if err != nil {
 		m.refusal, m.work = err, new(work)
 	}

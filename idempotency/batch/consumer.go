@@ -45,7 +45,7 @@ func (c *consumer[R, In, Out]) consume(ctx context.Context, records []source.Rec
 	each(len(records), c.config.Concurrency, func(i int) {
 		m := &v.messages[i]
 		if m.Record, m.index = &records[i], i; v.window.open.Err() == nil {
-			v.identify(m)
+			m.Identity, m.refusal = v.identify(m)
 		}
 	}, func(i int, err error) { v.messages[i].refusal = err })
 	shareWork(v.messages)
@@ -62,57 +62,61 @@ func (c *consumer[R, In, Out]) consume(ctx context.Context, records []source.Rec
 }
 
 // identify finds a message's key, and decodes it only for a key function.
-func (v *invocation[R, In, Out]) identify(m *message) {
-	m.refusal = read(m, func(root canon.Node) (err error) {
-		var in In
-		ctx := v.ctx
-		if v.hasKeyHook {
-			if ctx, in, err = v.input(ctx, root); err != nil {
-				return err
-			}
+func (v *invocation[R, In, Out]) identify(m *message) (keys.Identity, error) {
+	doc, err := parse(m)
+	if err != nil {
+		return keys.Identity{}, err
+	}
+	defer doc.Release()
+	var in In
+	ctx := v.ctx
+	if v.hasKeyHook {
+		if ctx, in, err = v.input(m); err != nil {
+			return keys.Identity{}, err
 		}
-		request := v.function.Identify(ctx, root, typed.Given(in))
-		m.Identity = keys.Identity{Key: request.Key, Fingerprint: request.Fingerprint}
-		return request.Refusal
-	})
+	}
+	request := v.function.Identify(ctx, doc.Root(), typed.Given(in))
+	return keys.Identity{Key: request.Key, Fingerprint: request.Fingerprint}, request.Refusal
 }
 
 // input returns the function's argument, and a context that has its record.
-func (c *consumer[R, In, Out]) input(ctx context.Context, root canon.Node) (_ context.Context, in In, _ error) {
-	record, err := decodeRecord[R](root)
+func (v *invocation[R, In, Out]) input(m *message) (_ context.Context, in In, _ error) {
+	record, err := recordOf[R](m)
 	if err != nil {
-		return ctx, in, fault.BadInput("decoding the record: %w", err)
+		return v.ctx, in, err
 	}
-	if in, err = c.decode(record); err != nil {
+	if in, err = v.decode(record); err != nil {
 		err = fault.BadInput("%w", err)
 	}
-	return withRecord(ctx, record), in, err
+	return withRecord(v.ctx, record), in, err
 }
 
-// read lends a message's JSON to use.
-func read(m *message, use func(canon.Node) error) error {
-	if m.Defect != nil {
-		return fault.BadInput("%w", m.Defect)
-	}
-	doc, err := keys.ReadEvent(m.JSON())
+func recordOf[R Record](m *message) (record R, _ error) {
+	doc, err := parse(m)
 	if err != nil {
-		return err
+		return record, err
 	}
 	defer doc.Release()
-	return use(doc.Root())
+	if record, err = decodeRecord[R](doc.Root()); err != nil {
+		err = fault.BadInput("decoding the record: %w", err)
+	}
+	return record, err
 }
 
-func (v *invocation[R, In, Out]) observeSkipped(m *message, err error) {
+func parse(m *message) (*canon.Document, error) {
+	if m.Defect != nil {
+		return nil, fault.BadInput("%w", m.Defect)
+	}
+	return keys.ReadEvent(m.JSON())
+}
+
+func (v *invocation[R, In, Out]) observeSkipped(m *message, cause error) {
 	if v.config.Observer == nil {
 		return
 	}
 	ctx := v.ctx
-	_ = read(m, func(root canon.Node) error { // The Observer hears of a bad record too.
-		record, err := decodeRecord[R](root)
-		if err == nil {
-			ctx = withRecord(ctx, record)
-		}
-		return err
-	})
-	v.config.observe(ctx, m, err)
+	if record, err := recordOf[R](m); err == nil {
+		ctx = withRecord(ctx, record)
+	}
+	v.config.observe(ctx, m, cause)
 }

@@ -16,7 +16,7 @@ func TestFinishedMessagesThatComeAgainCostOneRoundTripForTenAndNoWrite(t *testin
 	for _, tc := range []struct {
 		messages []events.SQSMessage
 		hold     bool
-		trips    time.Duration
+		trips    int
 	}{
 		{plains(numbered(10)...), false, 1}, {fifo(plains(numbered(10)...)...), false, 1},
 		{plains(numbered(10)...), true, 1}, {plains(numbered(100)...), false, 10},
@@ -29,7 +29,7 @@ func TestFinishedMessagesThatComeAgainCostOneRoundTripForTenAndNoWrite(t *testin
 
 			assert.Empty(t, r.deliver(redelivered(tc.messages...)...))
 
-			assert.Equal(t, tc.trips*trip, time.Since(start))
+			assert.Equal(t, time.Duration(tc.trips)*trip, time.Since(start))
 			assert.Zero(t, r.store.requests.Load())
 			assert.EqualValues(t, len(tc.messages), r.store.reads.Load())
 			assert.Len(t, r.runs, len(tc.messages))

@@ -178,7 +178,7 @@ func TestNoPageOrExampleAdvisesTheFirstRecord(t *testing.T) {
 		for _, file := range files {
 			text, err := os.ReadFile(file)
 			require.NoError(t, err)
-			assert.False(t, strings.Contains(string(text), "Records[0]"), "%s: a key from one record drops the others", file)
+			assert.Zero(t, strings.Count(string(text), "Records[0]"), "%s: a key from one record drops the others", file)
 		}
 	}
 }
