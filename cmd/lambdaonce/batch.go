@@ -47,6 +47,7 @@ func (f *finder) messageKeys() ([]target, error) {
 	if f.rules.KeyPath == "" && formats[f.format] != persistence.Native {
 		return nil, exitUsage.errorf("--batch needs --key-path in a Powertools format")
 	}
+	defaultKey := f.rules.KeyPath == ""
 	f.rules.KeyPath = from.KeyPath(f.rules.KeyPath, formats[f.format])
 	deriver, err := f.deriver()
 	if err != nil {
@@ -68,6 +69,9 @@ func (f *finder) messageKeys() ([]target, error) {
 	for _, record := range delivery.Records {
 		if f.given("message") == "" || record.ID == f.message {
 			found := derive(record.JSON())
+			if record.Defect != nil && defaultKey { // No handler would have used that key.
+				found = target{Error: failure{exitUsage.errorf("%w", record.Defect)}}
+			}
 			found.Message = record.ID
 			targets = append(targets, found)
 		}

@@ -132,6 +132,8 @@ func TestFindsTheDefaultKeysOfKafkaNotificationsAndPipes(t *testing.T) {
 		assert.Contains(t, cli(c.event, "key", "--name", "charge", "--batch", "sqs").stderr, "from "+c.source)
 	}
 	assert.Equal(t, exitUsage, cli(kafkaRecord, "key", "--name", "charge", "--batch", "kafka").code, "by itself it lacks its cluster")
+	textOffset := `{"records": {"t-0": [` + strings.Replace(kafkaRecord, "7", `"7"`, 1) + `]}}`
+	assert.Contains(t, cli(textOffset, "key", "--name", "charge", "--batch", "kafka").stderr, "no offset that is a whole number")
 }
 
 func TestBatchMessagesAreShownTogetherAndChangedOneAtATime(t *testing.T) {

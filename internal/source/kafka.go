@@ -55,7 +55,7 @@ func labelKafka(record canon.Node, r *Record) error {
 		r.Hint = "it is a tombstone, which has no value"
 	}
 	if r.Sequence = integer(record, "offset"); r.Sequence == "" {
-		return errors.New("has no offset")
+		return errors.New("has no offset that is a whole number")
 	}
 	r.ID = r.Group + ":" + r.Sequence
 	return nil
