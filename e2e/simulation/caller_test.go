@@ -73,6 +73,7 @@ func (c *caller) boot() {
 	if c.cached {
 		config.CacheBytes = 1 << 20
 	}
+	config.Resumable, config.Codec = c.resumable, unsealed{}
 	hooks := idempotency.Hooks[order, receipt]{Codec: codec{}}
 	c.direct = must(idempotency.WrapWith(work, config, hooks))
 
@@ -89,7 +90,9 @@ func (c *caller) live() {
 	for range 2 + c.dice.IntN(5) {
 		time.Sleep(oneOf(c.dice, c.dice.upTo(20*time.Millisecond), c.span(c.dice), c.span(c.dice)))
 		v := c.newInvocation()
-		if v.batch = c.dice.chance(0.25); v.batch {
+		if c.resumable && c.dice.chance(0.35) {
+			c.sweep(v)
+		} else if v.batch = c.dice.chance(0.25); v.batch {
 			c.deliver(v)
 		} else {
 			c.call(v, c.dice.IntN(len(c.keys)))
@@ -151,7 +154,10 @@ func observe(ctx context.Context, event idempotency.Event) {
 	if v.batch && event.StoreRequests == 0 && !event.Cached {
 		return // a copy of another message, or one that was skipped
 	}
-	key := addressOf(event.Key).key
+	if v.sweeps && event.Attempt == 0 {
+		return // No caller is answered.
+	}
+	key := keyOf(event.Key)
 	v.locked(func() {
 		if v.dead {
 			return
@@ -159,7 +165,9 @@ func observe(ctx context.Context, event idempotency.Event) {
 		c := &call{by: v, order: v.orders[key], began: time.Now().Add(-event.Duration), ended: time.Now(), outcome: event.Outcome}
 		answer := v.decoded[key]
 		if event.Attempt > 0 {
-			c.run = v.runs[key]
+			if c.run = v.runs[key]; v.sweeps {
+				c.order = c.run.order
+			}
 			if event.Outcome != idempotency.OutcomeLeaseLost {
 				answer = c.run.String()
 			}

@@ -20,6 +20,8 @@ func (w *world) check() error {
 	}{
 		{"guarantee 4", (*history).runsOnlyUnderALease},
 		{"guarantee 2", (*history).onlyTheHolderWrites},
+		{"the guarantee of steps", (*history).storedStepsNeverRunAgain},
+		{"the guarantee of steps", (*history).storedStepsLast},
 		{"guarantee 1", (*history).recordsLast},
 		{"guarantee 1", (*history).answersAreStoredOutcomes},
 		{"guarantee 1", (*history).answersAreLinearizable},
@@ -27,6 +29,7 @@ func (w *world) check() error {
 		{"guarantee 3", (*history).writesCommitOnce},
 		{"guarantee 3", (*history).callersKnowWhatWasCommitted},
 		{"guarantee 4", (*history).errorsAreTrue},
+		{"the guarantee of sweeps", (*history).resumableKeysFinish},
 		{"the store's contract", (*history).storeTellsTheTruth},
 		{"the retry policy", (*history).failuresAreWaitedOut},
 		{"the retry policy", (*history).claimsInDoubtAreGivenBack},
@@ -150,8 +153,8 @@ func (h *history) commitsWrites(r *run) bool {
 
 func (h *history) writesCommitOnce() error {
 	opened := map[int]*write{} // by life
-	for _, w := range h.writes {
-		var want []entry
+	for i, w := range h.writes {
+		want := h.stepEntries(i)
 		switch r := h.author(w); {
 		case w.Status == persistence.Completed && h.commitsWrites(r):
 			want = []entry{{run: r}}
@@ -178,7 +181,7 @@ func (h *history) callersKnowWhatWasCommitted() error {
 		if c.run == nil {
 			continue
 		}
-		prepared := slices.ContainsFunc(h.writes, func(w *write) bool { return slices.Contains(w.entries, entry{c.run, true}) })
+		prepared := slices.ContainsFunc(h.writes, func(w *write) bool { return slices.Contains(w.entries, entry{run: c.run, opening: true}) })
 		if prepared && isWriteError(c.run.err) && !admitsDoubt(c.err) {
 			return fmt.Errorf("%v ended with \"%w\", yet the writes of its Prepare were committed", c, c.err)
 		}
@@ -211,7 +214,7 @@ func isWriteError(err error) bool {
 func (h *history) errorsAreTrue() error {
 	for _, c := range h.calls {
 		if c.run != nil && !c.run.hasOutcome() {
-			if !errors.Is(c.err, c.run.err) {
+			if !errors.Is(c.err, c.run.err) && (c.run.ignored == nil || c.err == nil) {
 				return fmt.Errorf("%v got \"%w\" in place of its function's error", c, c.err)
 			}
 			if c.run.ending == interrupted && slices.ContainsFunc(h.writes, func(w *write) bool {

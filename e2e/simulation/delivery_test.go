@@ -111,7 +111,7 @@ func (w *world) batchIsSound(d *delivery) error {
 		h := w.keys[m.order.Key]
 		done := slices.ContainsFunc(h.runs, func(r *run) bool {
 			return r.order == m.order && r.ending == succeeded && !r.ended.After(d.answered) &&
-				(h.style == plain || h.completion(r) != nil)
+				(!h.commitsWrites(r) || h.completion(r) != nil)
 		})
 		switch {
 		case m.acknowledged && !done:

@@ -21,7 +21,8 @@ func idOf(it item) string { return it["id"].(*types.AttributeValueMemberS).Value
 type database struct {
 	rows map[string]row
 	// busy has the IDs of the items that a transaction in progress has locked.
-	busy map[string]bool
+	busy    map[string]bool
+	applied int
 	// tokens has the request tokens of the transactions that began.
 	tokens map[string]*transaction
 }
@@ -30,6 +31,8 @@ type row struct {
 	// stale is what a read may see unless it asks to be consistent.
 	item, stale item
 	record      *persistence.Record
+	// serial orders the rows by their latest write.
+	serial int
 }
 
 type transaction struct {
@@ -41,7 +44,7 @@ type transaction struct {
 type client struct{ *world }
 
 func (c client) GetItem(ctx context.Context, in *dynamodb.GetItemInput, _ ...func(*dynamodb.Options)) (*dynamodb.GetItemOutput, error) {
-	got := invocationOf(ctx).send(ctx, addressOf(idOf(in.Key)), func(d dice) (answer reply) {
+	got := invocationOf(ctx).send(ctx, c.addressOf(idOf(in.Key)), func(d dice) (answer reply) {
 		c.locked(func() {
 			if answer.item = c.stored(idOf(in.Key)); !aws.ToBool(in.ConsistentRead) && d.chance(0.3) {
 				answer.item = c.rows[idOf(in.Key)].stale
@@ -140,7 +143,7 @@ func (c client) prepare(s *send, actions []types.TransactWriteItem, d dice) erro
 		}
 		if code != "None" {
 			s.by.troubled = s.by.troubled || code != "ConditionalCheckFailed"
-			c.note("store: attached writes met "+code, "store: an attached write of %v meets %s", s, code)
+			c.note("store: attached writes met "+code, "store: an attached write of %v to %v meets %s", s.by, s.to, code)
 		}
 		reasons = append(reasons, types.CancellationReason{Code: &code})
 	}
@@ -182,8 +185,13 @@ func (w *world) stored(id string) item {
 func (c client) apply(s *send, it item, attached []types.TransactWriteItem) {
 	id := idOf(it)
 	record := must(dynamostore.New(oneItem{item: it}, tableName, nil).Get(context.Background(), id))
-	c.rows[id], s.applied = row{item: it, stale: c.rows[id].item, record: record}, true
-	if s.to.part > 0 {
+	c.applied++
+	c.rows[id], s.applied = row{item: it, stale: c.rows[id].item, record: record, serial: c.applied}, true
+	if s.to.part >= firstPage {
+		verb := map[bool]string{true: "written", false: "erased"}[record.Expires.IsZero()]
+		c.note("store: pages "+verb, "store: %v is %s by %v", s.to, verb, s.by)
+		return
+	} else if s.to.part > 0 {
 		c.note("store: parts written", "store: %v writes %v", s.by, s.to)
 		return
 	}

@@ -37,6 +37,8 @@ func work(ctx context.Context, o order) (out receipt, err error) {
 	switch v.styles[o.Key] {
 	case phased:
 		return inPhases(ctx, r)
+	case stepped, parallel:
+		return inSteps(ctx, r, v.styles[o.Key] == parallel)
 	case attached:
 		must(0, idempotency.Attach(ctx, entry{run: r}))
 	}
@@ -70,6 +72,10 @@ func (v *invocation) endRun(ctx context.Context, r *run, err error) {
 	v.locked(func() {
 		if v.dead {
 			return
+		}
+		if r.ignored != nil && !errors.Is(err, errPanic) {
+			err = r.ignored
+			v.counts["runs that ignored a failed checkpoint"]++
 		}
 		r.ended, r.err = time.Now(), err
 		switch {
@@ -194,7 +200,7 @@ func (r *run) receipt() receipt {
 	d := r.by.dice(r.order.Key, 1)
 	if d.chance(r.by.partsRate) {
 		return receipt{r.String(), persistence.MaxData + 1000}
-	} else if d.chance(0.03) {
+	} else if d.chance(0.03) && !r.by.calm {
 		return receipt{r.String(), unencodable}
 	}
 	return receipt{r.String(), oneOf(d, 0, 0, 0, 1500)}
@@ -226,6 +232,6 @@ func (codec) Decode(ctx context.Context, key string, data []byte) (receipt, erro
 		r.run = fmt.Sprint("a damaged copy of ", r.run)
 	}
 	v := invocationOf(ctx)
-	v.locked(func() { v.decoded[addressOf(key).key] = r.run })
+	v.locked(func() { v.decoded[keyOf(key)] = r.run })
 	return r, nil
 }

@@ -22,7 +22,11 @@ type history struct {
 	sends  []*send
 	writes []*write
 	runs   []*run
+	steps  []*stepRun
 	calls  []*call
+	// swept is the record after the first calm sweep. The second left that many pages.
+	swept     *write
+	pagesLeft int
 }
 
 // write is a change that the store applied to the key's record.
@@ -34,13 +38,18 @@ type write struct {
 	// life counts the key's records: it rises when an expired one is replaced.
 	life    int
 	entries []entry
+	// steps has the run that stored each step, unless the saved work is unreadable.
+	steps      map[string]string
+	unreadable error
 }
 
 // entry is one of the function's own writes.
 type entry struct {
 	run *run
-	// opening marks the write of phases.Prepare. The others go with the outcome.
+	// opening marks the write of phases.Prepare, and step that of a step. The others
+	// go with the outcome.
 	opening bool
+	step    string
 }
 
 // run is one execution of the function.
@@ -58,6 +67,10 @@ type run struct {
 	// sent is the request that it sent to the remote side, at sentAt, if phased.
 	sent   string
 	sentAt time.Time
+	// answers are the outcomes that its steps returned.
+	answers []stepAnswer
+	// ignored is the error of a step, despite which it returned an outcome.
+	ignored error
 }
 
 // ending is how a run ended.

@@ -23,9 +23,9 @@ type invocation struct {
 	// calm spares it every fault.
 	calm bool
 	// hurried says that its context may end.
-	hurried bool
-	batch   bool
-	orders  map[int]order // by key
+	hurried       bool
+	batch, sweeps bool
+	orders        map[int]order // by key
 
 	dead                  bool
 	pauseEnds, outageEnds time.Time

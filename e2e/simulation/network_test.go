@@ -40,8 +40,9 @@ var (
 )
 
 type reply struct {
-	item item
-	err  error
+	item  item
+	items []item
+	err   error
 }
 
 // send carries a request to the store, which calls apply for each

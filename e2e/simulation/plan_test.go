@@ -34,7 +34,11 @@ const (
 	plain    style = "plain"    // by itself
 	attached style = "attached" // with idempotency.Attach
 	phased   style = "phased"   // with package phases
+	stepped  style = "stepped"  // with idempotency.Step, in a row
+	parallel style = "parallel" // with idempotency.Step, all at once
 )
+
+func (s style) hasSteps() bool { return s == stepped || s == parallel }
 
 const maxKeys = 3
 
@@ -44,8 +48,8 @@ type plan struct {
 	callers int
 	styles  []style // by key
 
-	lease, ttl, wait, storeTimeout time.Duration
-	holdAbandoned, cached          bool
+	lease, ttl, wait, storeTimeout   time.Duration
+	holdAbandoned, cached, resumable bool
 
 	// bareRefusals leaves the item out of a refusal, as emulators do.
 	bareRefusals bool
@@ -55,8 +59,9 @@ type plan struct {
 	// faultRate is the share of requests that meet a fault, and mishapRate that of
 	// a process's steps at which it crashes, pauses or is cut off.
 	faultRate, mishapRate float64
-	// partsRate is the share of results that need several records.
-	partsRate float64
+	// partsRate is the share of results that need several records, and pagesRate
+	// that of steps whose value needs a page.
+	partsRate, pagesRate float64
 }
 
 func newPlan(seed uint64) plan {
@@ -72,14 +77,16 @@ func newPlan(seed uint64) plan {
 		storeTimeout:  oneOf(d, time.Second, 3*time.Second),
 		holdAbandoned: d.chance(0.25),
 		cached:        d.chance(0.25),
+		resumable:     d.chance(0.4),
 		bareRefusals:  d.chance(0.15),
 		skew:          oneOf(d, 0, margin-time.Millisecond), // a stored lease is in whole milliseconds
 		faultRate:     oneOf(d, 0, 0.05, 0.2, 0.4),
 		mishapRate:    oneOf(d, 0, 0.02, 0.08),
+		pagesRate:     oneOf(d, 0, 0.3, 1),
 		partsRate:     oneOf(d, 0, 0, 0, 0, 0, 0, 0, 0.5),
 	}
 	for range 1 + d.IntN(maxKeys) {
-		p.styles = append(p.styles, oneOf(d, plain, attached, phased))
+		p.styles = append(p.styles, oneOf(d, plain, attached, phased, stepped, parallel))
 	}
 	return p
 }
@@ -95,6 +102,6 @@ func (p plan) span(d dice) time.Duration {
 func (p plan) longestSpan() time.Duration { return p.lease * 5 / 2 }
 
 func (p plan) String() string {
-	return fmt.Sprintf("%d callers, keys %v, Lease %v, TTL %v, Wait %v, StoreTimeout %v, HoldAbandoned %t, cache %t, skew %v",
-		p.callers, p.styles, p.lease, p.ttl, p.wait, p.storeTimeout, p.holdAbandoned, p.cached, p.skew)
+	return fmt.Sprintf("%d callers, keys %v, Lease %v, TTL %v, Wait %v, StoreTimeout %v, HoldAbandoned %t, Resumable %t, cache %t, skew %v",
+		p.callers, p.styles, p.lease, p.ttl, p.wait, p.storeTimeout, p.holdAbandoned, p.resumable, p.cached, p.skew)
 }

@@ -89,6 +89,8 @@ func TestSchedules(t *testing.T) {
 func expectedTopics() []string {
 	topics := []string{
 		"batches answered", "reconciliations", "remote calls",
+		"steps run", "steps replayed", "runs that ignored a failed checkpoint", "keys finished by a sweep",
+		"store: pages written", "store: pages erased",
 		"calls abandoned", "calls completed", "calls failed", "calls final", "calls in_progress", "calls interrupted",
 		"calls lease_lost", "calls mismatch", "calls not_started", "calls replayed", "calls replayed from the cache",
 		"calls result_lost", "calls store_failed", "calls unstored",

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -24,8 +26,8 @@ type link struct {
 }
 
 func shifted(record *persistence.Record, by time.Duration) *persistence.Record {
-	if record == nil {
-		return nil
+	if record == nil || journal.Parent(record) != "" { // A page's times only identify it.
+		return record
 	}
 	moved := *record
 	for _, t := range []*time.Time{&moved.LeaseEnd, &moved.Expires} {
@@ -39,27 +41,48 @@ func shifted(record *persistence.Record, by time.Duration) *persistence.Record {
 // address is a stored key in the simulation's terms.
 type address struct {
 	key int
-	// part is 0 for the key's own record.
+	// part is 0 for the key's own record. Pages of saved work count from firstPage.
 	part int
 }
 
+const firstPage = 100
+
+var wholeTable = address{key: -1}
+
 func (a address) String() string {
-	if a.part > 0 {
+	switch {
+	case a == wholeTable:
+		return "the table"
+	case a.part >= firstPage:
+		return fmt.Sprintf("page %d of key%d", a.part, a.key)
+	case a.part > 0:
 		return fmt.Sprintf("part %d of key%d", a.part, a.key)
 	}
 	return fmt.Sprint("key", a.key)
 }
 
-func addressOf(stored string) address {
-	for key, own := range storedKeys() {
-		if stored == own {
-			return address{key: key}
-		} else if strings.HasPrefix(stored, own) {
-			index, _ := strconv.Atoi(stored[strings.LastIndex(stored, "#")+1:])
-			return address{key, index + 1}
-		}
+func keyOf(stored string) int {
+	return slices.IndexFunc(storedKeys(), func(own string) bool { return strings.HasPrefix(stored, own) })
+}
+
+// addressOf reads KEY, KEY#OWNER#N or KEY.RUN.N.
+func (w *world) addressOf(stored string) address {
+	key := keyOf(stored)
+	rest := stored[len(storedKeys()[key]):]
+	if rest == "" {
+		return address{key: key}
 	}
-	panic("a request for the unknown key " + stored)
+	id, number, _ := strings.Cut(rest[1:], rest[:1])
+	part := 1 + must(strconv.Atoi(number))
+	if rest[0] == '.' {
+		w.locked(func() {
+			if !slices.Contains(w.pageRuns, id) {
+				w.pageRuns = append(w.pageRuns, id)
+			}
+			part += firstPage * (1 + slices.Index(w.pageRuns, id))
+		})
+	}
+	return address{key, part}
 }
 
 func (l link) Get(ctx context.Context, key string) (*persistence.Record, error) {
@@ -87,7 +110,7 @@ func sendOf(ctx context.Context) *send { return ctx.Value(sendKey{}).(*send) }
 
 func (l link) Commit(ctx context.Context, record persistence.Record, when persistence.Condition, writes []persistence.Write) error {
 	s := &send{
-		by: invocationOf(ctx), to: addressOf(record.Key), record: *l.outbound(&record),
+		by: invocationOf(ctx), to: l.addressOf(record.Key), record: *l.outbound(&record),
 		when: persistence.Condition{Seen: l.outbound(when.Seen), Now: when.Now.Add(l.ahead)},
 	}
 	var actions []persistence.Write
@@ -113,6 +136,9 @@ func (l link) Commit(ctx context.Context, record persistence.Record, when persis
 func (w *world) logWrite(key int, next *write, fresh bool) {
 	h, topic := w.keys[key], "store: first claims"
 	next.at, next.replaced = time.Now(), never
+	if h.style.hasSteps() {
+		w.readSteps(next)
+	}
 	if last := h.current(); last != nil {
 		last.replaced, next.life = next.at, last.life
 		switch {
@@ -130,8 +156,8 @@ func (w *world) logWrite(key int, next *write, fresh bool) {
 		}
 	}
 	h.writes = append(h.writes, next)
-	w.note(topic, "store: %v writes key%d: %s, attempt %d, released %t, lease %v, expiry %v, encoding %q, %d attached",
-		next.by, key, next.Status, next.Attempt, next.Released, w.offset(next.LeaseEnd), w.offset(next.Expires), next.Encoding, len(next.entries))
+	w.note(topic, "store: %v writes key%d: %s, attempt %d, released %t, lease %v, expiry %v, encoding %q, %d attached, steps %v",
+		next.by, key, next.Status, next.Attempt, next.Released, w.offset(next.LeaseEnd), w.offset(next.Expires), next.Encoding, len(next.entries), next.steps)
 }
 
 // offset is a time as the trace shows it.

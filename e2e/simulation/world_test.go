@@ -19,7 +19,9 @@ type world struct {
 	// entries are those that were sent, by the number that their items carry.
 	entries []entry
 	keys    []*history
-	batches []*delivery
+	// pageRuns are the random IDs in the keys of pages, in the order of first use.
+	pageRuns []string
+	batches  []*delivery
 	// charges is the remote side's memory, by downstream key: whether it accepted.
 	charges map[string]bool
 	notes   []note
@@ -47,7 +49,11 @@ func play(p plan) *world {
 
 	// Once all is quiet, a caller that meets no fault sees what became of each key.
 	time.Sleep(p.lease + p.skew)
-	newCaller(w, p.callers).audit()
+	auditor := newCaller(w, p.callers)
+	if p.resumable {
+		auditor.sweepUp()
+	}
+	auditor.audit()
 	w.inFlight.Wait()
 	return w
 }
