@@ -14,6 +14,8 @@ import (
 const (
 	// timeout is the functions'. A killed one keeps its keys for 3 s longer.
 	timeout = 2 * time.Second
+	// longestDelay is how late a store request may be applied.
+	longestDelay = 3 * timeout
 
 	// The shares of store requests, provider requests and invocations that are hit.
 	storeFaultRate    = 0.12
@@ -51,7 +53,7 @@ func playChaos(ctx context.Context, out io.Writer, count int, limit time.Duratio
 	return t.run(ctx, out, limit)
 }
 
-// chaos decides what goes wrong, and counts it. Until begin, nothing does.
+// chaos decides what goes wrong, and counts it. Nothing does before begin or after end.
 type chaos struct {
 	mu     sync.Mutex
 	began  time.Time
@@ -62,6 +64,12 @@ func (c *chaos) begin() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.began = time.Now()
+}
+
+func (c *chaos) end() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.began = time.Time{}
 }
 
 // strikes is true with the given probability.
@@ -104,7 +112,7 @@ func (c *chaos) storeFault(request rig.Request) rig.Fault {
 	switch {
 	case c.strikes(lateRate):
 		c.count("store requests applied after the function's timeout")
-		return rig.Fault{Delay: timeout + rand.N(2*timeout)}
+		return rig.Fault{Delay: timeout + rand.N(longestDelay-timeout)}
 	case c.strikes(rate):
 		fault := faults[rand.N(len(faults))]
 		c.count(fault.name)

@@ -42,13 +42,13 @@ func (t *trial) collect(ctx context.Context) error {
 	if err := t.collectAttempts(ctx); err != nil {
 		return err
 	}
-	err := t.scan(ctx, t.shipments, func(shipment item) {
+	err := scan(ctx, t.server, t.shipments, func(shipment item) {
 		t.messages[shipment.number("orderId")-1].commits = shipment.number("parcels")
 	})
 	if err != nil {
 		return err
 	}
-	return t.scan(ctx, t.entries, func(entry item) {
+	return scan(ctx, t.server, t.entries, func(entry item) {
 		switch m := t.messages[entry.number("userId")-1]; {
 		case strings.HasPrefix(entry.text("entry"), "balance#"):
 			m.commits += entry.number("amount") / m.number
@@ -78,7 +78,7 @@ func (t *trial) collectAttempts(ctx context.Context) error {
 			m.certain++
 		}
 	}
-	return t.scan(ctx, t.records, func(record item) {
+	return scan(ctx, t.server, t.records, func(record item) {
 		if m := byKey(record.text("id")); m != nil && m.example != sqs {
 			m.certain, m.uncertain = 1, record.number("attempt")-1
 		}
@@ -104,8 +104,8 @@ func (i item) number(name string) int {
 	return n
 }
 
-func (t *trial) scan(ctx context.Context, table string, each func(item)) error {
-	pages := dynamodb.NewScanPaginator(rig.DynamoDB(t.server.URL), &dynamodb.ScanInput{TableName: &table})
+func scan(ctx context.Context, server *rig.Server, table string, each func(item)) error {
+	pages := dynamodb.NewScanPaginator(rig.DynamoDB(server.URL), &dynamodb.ScanInput{TableName: &table})
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {

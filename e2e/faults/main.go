@@ -26,10 +26,11 @@ type scene struct {
 var scenes = []scene{
 	{"chaos", 10_000, playChaos},
 	{"overload", 1_500, overload{throttled: 9500 * time.Millisecond, slow: 6 * time.Second, capacity: 200}.play},
+	{"checkout", 2_000, playCheckout},
 }
 
 func main() {
-	only := flag.String("scene", "", "play only this scene: chaos or overload")
+	only := flag.String("scene", "", "play only this scene: chaos, overload or checkout")
 	count := flag.Int("messages", 0, "how many messages to send, if not the scene's own number")
 	limit := flag.Duration("limit", 6*time.Minute, "when to stop delivering in a scene, and count the unanswered messages as lost")
 	flag.Parse()

@@ -34,6 +34,33 @@ func TestASmallOverloadLeavesNoResultUnstored(t *testing.T) {
 	require.NoError(t, err)
 }
 
+func TestSweepsFinishASmallRunOfKilledCheckouts(t *testing.T) {
+	var out strings.Builder
+	err := playCheckout(t.Context(), &out, 60, 2*time.Minute)
+	t.Log(&out)
+	require.NoError(t, err)
+}
+
+func TestEachViolationOfACheckoutIsReported(t *testing.T) {
+	for want, spoil := range map[string]func(*shop, *purchase){
+		"":                         func(*shop, *purchase) {},
+		"1 claimed orders":         func(s *shop, _ *purchase) { s.unfinished = 1 },
+		"2 orders were claimed":    func(s *shop, _ *purchase) { s.claimed = 2 },
+		"charges 2":                func(_ *shop, p *purchase) { p.keys[charging]["other"] = true },
+		"shipments 0":              func(_ *shop, p *purchase) { p.keys[shipping] = nil },
+		"outbox rows 0":            func(_ *shop, p *purchase) { p.rows = 0 },
+		"after a later step began": func(_ *shop, p *purchase) { p.wentBack = true },
+	} {
+		p := &purchase{rows: 1, keys: [3]map[string]bool{{"a": true}, {"b": true}, {"c": true}}}
+		s := &shop{claimed: 1, purchases: map[string]*purchase{"1": p}}
+		if spoil(s, p); want == "" {
+			assert.Empty(t, s.violations())
+		} else {
+			assert.Contains(t, strings.Join(s.violations(), "\n"), want)
+		}
+	}
+}
+
 func calmTrial(t *testing.T, messages []*message) *trial {
 	trial, err := newTrial(t.Context(), messages, timeout)
 	require.NoError(t, err)
@@ -44,7 +71,7 @@ func calmTrial(t *testing.T, messages []*message) *trial {
 func TestRealRepeatsAreReported(t *testing.T) {
 	trial := calmTrial(t, []*message{{number: 1, example: sqs}, {number: 2, example: payment}})
 	require.NoError(t, trial.deliver(t.Context(), time.Minute))
-	require.NoError(t, trial.scan(t.Context(), trial.records, func(record item) {
+	require.NoError(t, scan(t.Context(), trial.server, trial.records, func(record item) {
 		_, err := rig.DynamoDB(trial.server.URL).DeleteItem(t.Context(),
 			&dynamodb.DeleteItemInput{TableName: &trial.records, Key: item{"id": record["id"]}})
 		require.NoError(t, err)

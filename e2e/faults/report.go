@@ -85,12 +85,15 @@ func (t *totals) add(m *message) {
 	count(&t.committedAgain, m.commits > 1)
 }
 
-func (r *report) print(out io.Writer, mishaps map[string]int, took time.Duration) {
+func printCounts(out io.Writer, counts map[string]int, took time.Duration) {
 	fmt.Fprintf(out, "\nIn %v:\n", took.Round(time.Second))
-	for _, what := range slices.Sorted(maps.Keys(mishaps)) {
-		fmt.Fprintf(out, "%8d  %s\n", mishaps[what], what)
+	for _, what := range slices.Sorted(maps.Keys(counts)) {
+		fmt.Fprintf(out, "%8d  %s\n", counts[what], what)
 	}
+}
 
+func (r *report) print(out io.Writer, mishaps map[string]int, took time.Duration) {
+	printCounts(out, mishaps, took)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(table)
 	for _, name := range r.examples {
