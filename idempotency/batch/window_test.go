@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/idempotency/batch"
 )
 
 func TestTheAnswerIsInTimeHoweverLongTheLastMessageTakesToStop(t *testing.T) {
@@ -104,5 +105,22 @@ func TestAMessageThatNeedNotWaitForAHeldKeyDoesNot(t *testing.T) {
 		assert.Equal(t, []string{"a1", "a2"}, r.deliver(fifo(plains("a1", "a2")...)...), "its group has stopped")
 
 		assert.Less(t, time.Since(start), time.Second)
+	})
+}
+
+func TestAStreamThatIsRetriedAtOnceOutlastsACrash(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		r.config.KeyPath, r.config.FingerprintPath = "", ""
+		handler := idempotency.Must(batch.Kinesis(nothing, r.config))
+		deliver := func() []string {
+			r.onLambda(t, 30*time.Second)
+			return failuresOf(r.ctx, t, handler, event(shardRecord("p", "1")))
+		}
+		r.store.before = refuseResults
+		deliver()
+		r.store.before = nil
+
+		assert.Equal(t, []string{"1"}, deliver(), "the lease outlasts the dead invocation's time")
+		assert.Empty(t, deliver())
 	})
 }
