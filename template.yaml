@@ -98,6 +98,7 @@ Resources:
       Environment:
         Variables:
           SHIPMENTS_TABLE: !Ref ShipmentsTable
+          REJECTED_TABLE: !Ref RejectedOrdersTable
           PROVIDER_URL: !Ref ProviderUrl
       Policies:
         - Statement:
@@ -107,6 +108,9 @@ Resources:
             - Effect: Allow
               Action: [dynamodb:UpdateItem]
               Resource: !GetAtt ShipmentsTable.Arn
+            - Effect: Allow
+              Action: [dynamodb:PutItem]
+              Resource: !GetAtt RejectedOrdersTable.Arn
 
   ShipmentsTable:
     Type: AWS::DynamoDB::Table
@@ -118,6 +122,18 @@ Resources:
         - { AttributeName: orderId, AttributeType: S }
       KeySchema:
         - { AttributeName: orderId, KeyType: HASH }
+
+  # Orders that can never ship, with the cause and the whole message.
+  RejectedOrdersTable:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - { AttributeName: messageId, AttributeType: S }
+      KeySchema:
+        - { AttributeName: messageId, KeyType: HASH }
 
   # An SQS event on the function would be shorter, but SAM grants it every queue in the account.
   ShipPolling:
@@ -147,7 +163,7 @@ Resources:
     Properties:
       FunctionName: !Ref ShipFunction
       EventSourceArn: !GetAtt FifoOrders.Arn
-      BatchSize: 1 # In a larger batch, the orders behind a declined one follow it to the dead-letter queue.
+      BatchSize: 10
       FunctionResponseTypes: [ReportBatchItemFailures]
 
   Orders:
@@ -410,6 +426,8 @@ Outputs:
     Value: !Ref Orders
   FailedOrders:
     Value: !Ref FailedOrders
+  RejectedOrdersTable:
+    Value: !Ref RejectedOrdersTable
   FifoOrders:
     Value: !Ref FifoOrders
   FailedFifoOrders:
