@@ -93,6 +93,13 @@ func TestASuccessThatWentPastTheMiddlewareIsTakenBackIfItsWritesFail(t *testing.
 	_, err := http.DefaultClient.Do(Request{Key: "k"}.Build(StartServer(t, router))) //nolint:bodyclose // It fails.
 
 	assert.ErrorIs(t, err, io.EOF)
+
+	onLambda, err := httpkey.Lambda(router).Invoke(t.Context(),
+		[]byte(`{"httpMethod":"POST","path":"/orders","headers":{"Idempotency-Key":"k","X-Account":"alice"}}`))
+
+	require.NoError(t, err)
+	assert.Contains(t, string(onLambda), `"statusCode":409`)
+	assert.NotContains(t, string(onLambda), "paid")
 }
 
 func TestDownstreamKeyPanicsOnAGinContextThatHasNoAttempt(t *testing.T) {

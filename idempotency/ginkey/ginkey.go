@@ -13,8 +13,10 @@
 package ginkey
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 
 	"github.com/gin-gonic/gin"
@@ -38,6 +40,10 @@ func Middleware(config httpkey.Config) (gin.HandlerFunc, error) {
 	return func(c *gin.Context) {
 		call := &call{Context: c.Request.Context(), gin: c}
 		original, carrying := c.Request, c.Request.WithContext(call)
+		// ShouldBindBodyWith leaves the body that it has read in the context.
+		if kept, ok := c.Value(gin.BodyBytesKey).([]byte); ok {
+			carrying.Body = io.NopCloser(bytes.NewReader(kept))
+		}
 		defer func() { original.MultipartForm = carrying.MultipartForm }() // net/http deletes only the original's files.
 		protected.ServeHTTP(c.Writer, carrying)
 		if !call.served {
@@ -102,7 +108,9 @@ func serveRest(w http.ResponseWriter, r *http.Request) {
 	c.Writer = held
 	c.Next()
 	call.written = held.Written()
+	_, sameRoute := c.Get(engine.ContextKey)
 	switch silent := !call.written && held.Status() < http.StatusBadRequest; {
+	case !sameRoute: // Engine.HandleContext has reset c and answered the client, and httpkey goes by that.
 	case silent && len(c.Errors) > earlierErrors:
 		w.WriteHeader(http.StatusInternalServerError)
 	case silent && !held.statusSet && r.Context().Err() != nil: // The handler gave up, and httpkey answers that.

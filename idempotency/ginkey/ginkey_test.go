@@ -169,3 +169,30 @@ func BenchmarkGin(b *testing.B) {
 		return router
 	})
 }
+
+func TestARequestThatIsRoutedAgainGoesByWhatTheClientGot(t *testing.T) {
+	store, router := idempotencytest.NewStore(), gin.New()
+	router.POST("/orders", once(t, httpkey.Config{Store: store}), func(c *gin.Context) {
+		c.Request.URL.Path = "/v2/orders"
+		router.HandleContext(c)
+	})
+	router.POST("/v2/orders", func(c *gin.Context) {
+		attempt := idempotency.AttemptFrom(c.Request.Context())
+		assert.NoError(t, idempotency.Attach(c.Request.Context(), attempt.Number))
+		c.String([]int{502, 201}[attempt.Number-1], "answer")
+	})
+	send := ClientOf(t, StartServer(t, router))
+
+	assert.Equal(t, []int{502, 201}, []int{send(Request{Key: "k"}).Status, send(Request{Key: "k"}).Status})
+	AssertProblem(t, send(Request{Key: "k"}), http.StatusInternalServerError, "response_lost")
+	assert.Equal(t, []int{2}, idempotencytest.Committed[int](store))
+}
+
+func TestABodyThatGinHasKeptIsCompared(t *testing.T) {
+	bind := func(c *gin.Context) { assert.NoError(t, c.ShouldBindBodyWithJSON(new(any))) }
+	var shop Orders
+	send := start(t, bind, once(t, httpkey.Config{}), bind, gin.WrapH(App(shop.Create)))
+
+	AssertReplay(t, send(Request{Key: "k", Body: `{"a":1}`}), send(Request{Key: "k", Body: `{"a": 1}`}))
+	AssertProblem(t, send(Request{Key: "k", Body: `{"a":2}`}), http.StatusUnprocessableEntity, "key_reused")
+}

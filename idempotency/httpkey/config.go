@@ -122,8 +122,8 @@ type Config struct {
 	// before it gets 409, unless its client leaves. Default: it does not wait.
 	Wait time.Duration
 
-	// HoldAbandoned refuses a key after a crash, a panic or a 5xx that is not stored,
-	// until an operator decides. A 4xx that is not stored, such as 429, still frees it.
+	// HoldAbandoned refuses a key after a crash, a panic, or a 5xx or 408 that is not stored,
+	// until an operator decides. Another 4xx that is not stored, such as 429, still frees it.
 	// Default: the next request runs again.
 	HoldAbandoned bool
 

@@ -1,6 +1,7 @@
 package httpkey
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,14 +91,34 @@ func (f front[E, R]) invocation(event E, err error) (invocation, error) {
 	return func(ctx context.Context, h http.Handler) ([]byte, error) { return f.serve(ctx, &event, h) }, nil
 }
 
+// lambdaWriter holds an invocation's response.
+type lambdaWriter struct {
+	recorder
+	// correction, if set, is sent in place of what was written.
+	correction *httpresponse.Response
+}
+
+// lambdaWriterKey finds it in a request's context, as a router's writers may not unwrap.
+type lambdaWriterKey struct{}
+
+// adopt is Write for bytes that will not change, so that they need no copy.
+func (w *lambdaWriter) adopt(data []byte) {
+	if len(w.response.Body) == 0 && allowsBody(w.response.Status) {
+		w.response.Body = slices.Clip(data)
+	} else {
+		_, _ = w.Write(data) // Its error would be that the status allows no body.
+	}
+}
+
 func (f front[E, R]) serve(ctx context.Context, event *E, h http.Handler) ([]byte, error) {
-	r, rec := f.httpRequest(ctx, event), &recorder{limit: math.MaxInt}
+	w := &lambdaWriter{recorder: recorder{limit: math.MaxInt}}
+	r := f.httpRequest(context.WithValue(ctx, lambdaWriterKey{}, w), event)
 	defer removeUploads(r, new(http.Request))
-	h.ServeHTTP(rec, r)
+	h.ServeHTTP(w, r)
 
 	// What follows is what net/http would do.
-	rec.WriteHeader(http.StatusOK)
-	response := &rec.response
+	w.WriteHeader(http.StatusOK)
+	response := cmp.Or(w.correction, &w.response)
 	hasType := slices.ContainsFunc(response.Fields, func(field httpresponse.Field) bool {
 		return hasName([]string{"Content-Type", "Content-Encoding"}, field.Name)
 	})

@@ -1,6 +1,7 @@
 package httpkey
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"time"
@@ -40,7 +41,7 @@ func (p *protector) serveHTTP(w http.ResponseWriter, r *http.Request, next http.
 		w.WriteHeader(response.Status) // gin only notes it, so error middleware can still answer.
 		return
 	}
-	held.send(response)
+	held.send(r.Context(), response)
 }
 
 // heldWriter is what a protected http.Handler writes to.
@@ -85,17 +86,21 @@ func (w *heldWriter) record(r *http.Request, underRouter bool) {
 	returned = true
 }
 
-func (w *heldWriter) send(response *httpresponse.Response) {
+func (w *heldWriter) send(ctx context.Context, response *httpresponse.Response) {
 	switch {
 	case w.bypassed != nil && response == &w.response: // The client has the handler's own.
 	case w.bypassed != nil && w.bypassed.Written():
-		// What the handler told the client has turned out false. Breaking the connection
-		// is the only way left to take it back.
-		_ = w.SetWriteDeadline(time.Unix(0, 0))
+		// What the handler told the client has turned out false. Lambda has not sent it yet.
+		// On a server, breaking the connection is the only way left to take it back.
+		if lambda, ok := ctx.Value(lambdaWriterKey{}).(*lambdaWriter); ok {
+			lambda.correction = response
+		} else {
+			_ = w.SetWriteDeadline(time.Unix(0, 0))
+		}
 	default:
 		response.Apply(w.client.Header())
 		w.client.WriteHeader(response.Status)
-		if lambda, ok := w.client.(*recorder); ok {
+		if lambda, ok := w.client.(*lambdaWriter); ok {
 			lambda.adopt(response.Body)
 		} else if len(response.Body) > 0 {
 			_, _ = w.client.Write(response.Body) // A client that has gone gets it on its retry.

@@ -484,3 +484,14 @@ func TestUploadsLeaveNoTemporaryFiles(t *testing.T) {
 
 	assert.Empty(t, files())
 }
+
+func TestMiddlewareThatIsAppliedTwiceSaysSo(t *testing.T) {
+	var log bytes.Buffer
+	var shop Orders
+	config := WithDefaults(httpkey.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	twice := Protect(t, config, Protect(t, config, App(shop.Create)))
+
+	AssertProblem(t, Serve(twice, Request{Key: "k"}.Build("")), http.StatusInternalServerError, "internal")
+	assert.Contains(t, log.String(), "apply it once")
+	assert.Zero(t, shop.Count())
+}

@@ -79,9 +79,12 @@ func responseTooLarge(limit int) *problem {
 var errUnanswered = internalProblem(errors.New("the handler wrote nothing, and may have left an error to gin or echo; " +
 	"use package ginkey or echokey, or call WriteHeader"))
 
+var errNested = internalProblem(errors.New("the request has already passed middleware of this Name; apply it once to each route"))
+
 func responseBypassed() *problem {
 	p := responseLost()
-	p.cause, p.logged = errors.New("the handler wrote to gin's own writer, so its response cannot be stored; use package ginkey"), true
+	p.cause, p.logged = errors.New("the handler wrote to gin's own writer, so its response cannot be stored; "+
+		"use package ginkey, and not Engine.HandleContext"), true
 	return p
 }
 

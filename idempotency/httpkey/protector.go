@@ -49,20 +49,24 @@ func (e releaseError) Error() string {
 	return fmt.Sprintf("httpkey: the handler answered %d, which is not stored", e.status)
 }
 
-// Timeout makes the protocol abandon the attempt: after a 504, the work may still
-// be under way at the other end.
-func (e releaseError) Timeout() bool { return e.status == http.StatusGatewayTimeout }
+// Timeout makes the protocol abandon the attempt, as the work may still be under way.
+// The whole body arrives before a handler starts, so a 408 is not about a slow client:
+// it is what gin's timeout middleware answers.
+func (e releaseError) Timeout() bool {
+	return e.status == http.StatusGatewayTimeout || e.status == http.StatusRequestTimeout
+}
 
-// release ends an attempt whose response is not stored. Only a 5xx leaves open what
-// the handler has done.
+// release ends an attempt whose response is not stored. Only a 5xx or a timeout leaves
+// open what the handler has done.
 func release(status int) error {
+	ended := releaseError{status}
 	switch {
 	case movesRequest(status):
-		return engine.Withdrawn.Mark(releaseError{status})
-	case status < http.StatusInternalServerError:
-		return engine.None.Mark(releaseError{status})
+		return engine.Withdrawn.Mark(ended)
+	case status < http.StatusInternalServerError && !ended.Timeout():
+		return engine.None.Mark(ended)
 	}
-	return releaseError{status}
+	return ended
 }
 
 func newProtector(config Config) (*protector, error) {
@@ -113,6 +117,9 @@ func (p *protector) answer(r *http.Request, key sentKey, h handler) (_ *httpresp
 	defer removeUploads(&in.request, r)
 
 	id, refusal := p.identify(in, key)
+	if outer := engine.AttemptFrom(ctx); refusal == nil && outer != nil && outer.Key == id.Key {
+		refusal = errNested // It would wait for itself.
+	}
 	request := engine.Request{Key: id.Key, Fingerprint: id.Fingerprint, Timeout: p.Timeout, Gone: r.Context().Done()}
 	if key.text == "" && p.Mode == Hybrid {
 		request.TTL, request.Recurring = p.DerivedTTL, true

@@ -61,15 +61,6 @@ func record[T string | []byte](rec *recorder, data T) (int, error) {
 	return len(data), nil
 }
 
-// adopt is Write for bytes that will not change, so that they need no copy.
-func (rec *recorder) adopt(data []byte) {
-	if len(rec.response.Body) == 0 && allowsBody(rec.response.Status) {
-		rec.response.Body = slices.Clip(data)
-	} else {
-		_, _ = rec.Write(data) // Its error would be that the status allows no body.
-	}
-}
-
 func allowsBody(status int) bool {
 	return status != http.StatusNoContent && status != http.StatusNotModified
 }

@@ -54,7 +54,7 @@ func aStatusThatInvitesARetryReleasesTheKey(t *testing.T, start Front) {
 	}
 }
 
-func holdAbandonedHoldsTheKeyAfterAny5xx(t *testing.T, start Front) {
+func holdAbandonedHoldsTheKeyAfterA5xxOrATimeout(t *testing.T, start Front) {
 	send := start(t, httpkey.Config{HoldAbandoned: true}, func(_ context.Context, body string) Response {
 		status, _ := strconv.Atoi(body)
 		return Response{Status: status}
@@ -62,7 +62,7 @@ func holdAbandonedHoldsTheKeyAfterAny5xx(t *testing.T, start Front) {
 	for _, status := range []int{401, 403, 408, 409, 425, 429, 500, 502, 503, 504} {
 		r := Request{Key: strconv.Itoa(status), Body: strconv.Itoa(status)}
 		assert.Equal(t, status, send(r).Status)
-		if again := send(r); status >= 500 {
+		if again := send(r); status >= 500 || status == 408 {
 			AssertProblem(t, again, http.StatusInternalServerError, "outcome_unknown")
 		} else {
 			assert.Equal(t, []any{status, false}, []any{again.Status, again.Replayed()})

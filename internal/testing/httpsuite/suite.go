@@ -21,7 +21,7 @@ func Run(t *testing.T, start Front) {
 		aDuplicateOfARunningRequestIs409,
 		otherMethodsPassThroughUnlessConfigured,
 		keyPathDerivesTheKeyFromPartOfTheBody,
-		holdAbandonedHoldsTheKeyAfterAny5xx,
+		holdAbandonedHoldsTheKeyAfterA5xxOrATimeout,
 		pathsThatDifferOnceDecodedAreDifferentRequests,
 		cookiesAndHopByHopHeadersAreNotStored,
 		aCompressedResponseIsInflatedForARetryThatCannotReadIt,
