@@ -13,7 +13,7 @@ import (
 
 const (
 	batchSize   = 10
-	batchRounds = 61
+	batchRounds = 21
 	storeDelay  = 5 * time.Millisecond
 )
 
