@@ -13,6 +13,7 @@
 package ginkey
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -40,9 +41,8 @@ func Middleware(config httpkey.Config) (gin.HandlerFunc, error) {
 	return func(c *gin.Context) {
 		call := &call{Context: c.Request.Context(), gin: c}
 		original, carrying := c.Request, c.Request.WithContext(call)
-		// ShouldBindBodyWith leaves the body that it has read in the context.
 		if kept, ok := c.Value(gin.BodyBytesKey).([]byte); ok {
-			carrying.Body = io.NopCloser(bytes.NewReader(kept))
+			carrying.Body = restored(original.Body, kept)
 		}
 		defer func() { original.MultipartForm = carrying.MultipartForm }() // net/http deletes only the original's files.
 		protected.ServeHTTP(c.Writer, carrying)
@@ -53,6 +53,16 @@ func Middleware(config httpkey.Config) (gin.HandlerFunc, error) {
 			c.Writer.WriteHeaderNow() // Earlier middleware must not take the response for unwritten, and replace it.
 		}
 	}, nil
+}
+
+// restored returns the bytes that ShouldBindBodyWith has kept, unless other middleware
+// has put a body in their place.
+func restored(body io.Reader, kept []byte) io.ReadCloser {
+	rest := bufio.NewReader(body)
+	if _, err := rest.Peek(1); err != nil {
+		rest.Reset(bytes.NewReader(kept))
+	}
+	return io.NopCloser(rest)
 }
 
 // Scope makes a Config.Scope of a function that reads the gin context, where

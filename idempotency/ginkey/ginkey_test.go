@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -195,4 +196,10 @@ func TestABodyThatGinHasKeptIsCompared(t *testing.T) {
 
 	AssertReplay(t, send(Request{Key: "k", Body: `{"a":1}`}), send(Request{Key: "k", Body: `{"a": 1}`}))
 	AssertProblem(t, send(Request{Key: "k", Body: `{"a":2}`}), http.StatusUnprocessableEntity, "key_reused")
+
+	decrypt := func(c *gin.Context) { c.Request.Body = io.NopCloser(strings.NewReader("plain")) }
+	send = start(t, bind, decrypt, once(t, httpkey.Config{}), gin.WrapH(App(func(_ context.Context, body string) Response {
+		return Response{Status: http.StatusOK, Body: body}
+	})))
+	assert.Equal(t, "plain", send(Request{Key: "k", Body: `"sealed"`}).Body)
 }
