@@ -56,7 +56,7 @@ func (*needy) UnmarshalJSON([]byte) error    { return nil }
 
 func TestARenamedFieldIsAnErrorWhereverItIs(t *testing.T) {
 	type alwaysStored struct {
-		AmountMinor minor `json:",omitempty"`
+		AmountMinor minor `json:",omitempty"` //nolint:modernize // That it has no effect is the point.
 	}
 	for name, err := range map[string]error{
 		"at the top":            readBack[minor](`{"Amount":5}`),
