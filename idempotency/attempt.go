@@ -3,8 +3,6 @@ package idempotency
 import (
 	"context"
 	"errors"
-	"fmt"
-	"reflect"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -61,19 +59,4 @@ func Attach[W any](ctx context.Context, writes ...W) error {
 		return errors.New("idempotency: cannot attach writes: the context is not that of a protected call")
 	}
 	return running.Pending.Attach(persistence.Writes(writes), false)
-}
-
-// Begin returns the running call's open transaction, for a store that is a
-// persistence.Beginner. It is for such a store's own package: on PostgreSQL, call
-// pgstore.Tx, which has the rules.
-func Begin[Handle any](ctx context.Context) (none Handle, _ error) {
-	running := engine.AttemptFrom(ctx)
-	if running == nil || running.Pending == nil {
-		return none, errors.New("idempotency: cannot begin a transaction: the context is not that of a protected call")
-	}
-	handle, err := running.Pending.Begin(ctx)
-	if typed, ok := handle.(Handle); ok || err != nil {
-		return typed, err
-	}
-	return none, fmt.Errorf("idempotency: the store's transaction is no %v: ask for that of the store's own driver", reflect.TypeFor[Handle]())
 }

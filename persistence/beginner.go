@@ -3,6 +3,8 @@ package persistence
 import (
 	"context"
 	"errors"
+	"fmt"
+	"reflect"
 )
 
 // Beginner is a Store that can open a transaction for the function to read and
@@ -39,6 +41,26 @@ type Transaction interface {
 
 	// Rollback discards the transaction, even if the context has ended.
 	Rollback(ctx context.Context)
+}
+
+// attemptKey finds the running attempt in a context. The engine puts it there.
+const attemptKey = "lambdaonce.attempt"
+
+// HandleFrom returns the handle of the running call's transaction, which its first
+// use begins. A [Beginner]'s package offers it with its own type, as pgstore.Tx does.
+func HandleFrom[Handle any](ctx context.Context) (none Handle, _ error) {
+	attempt, ok := ctx.Value(attemptKey).(interface {
+		Protected() bool
+		Begin(context.Context) (handle any, _ error)
+	})
+	if !ok || !attempt.Protected() {
+		return none, errors.New("idempotency: cannot begin a transaction: the context is not that of a protected call")
+	}
+	handle, err := attempt.Begin(ctx)
+	if typed, ok := handle.(Handle); ok || err != nil {
+		return typed, err
+	}
+	return none, fmt.Errorf("idempotency: the store's transaction is no %v: ask for that of the store's own driver", reflect.TypeFor[Handle]())
 }
 
 // ErrRolledBack is matched by a call's error when the store was sound, and the

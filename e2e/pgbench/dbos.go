@@ -25,7 +25,7 @@ func DBOS(ctx context.Context, url string) (*Side, error) {
 	}
 	s.calls = map[Work]func(context.Context, payment) (receipt, error){}
 	for work, workflow := range map[Work]dbos.Workflow[payment, receipt]{
-		Plain: func(_ dbos.Context, p payment) (receipt, error) { return receipt{p.ID, 1}, nil },
+		Plain: func(ctx dbos.Context, p payment) (receipt, error) { return pay(ctx, p) },
 		Insert: func(ctx dbos.Context, p payment) (receipt, error) {
 			return dbos.RunAsTransaction(ctx, ledger, func(ctx context.Context, tx dbos.Tx) (done receipt, err error) {
 				done.Payment, err = p.ID, tx.QueryRow(ctx, insertSQL, p.ID, p.Amount).Scan(&done.Entry)
@@ -34,7 +34,7 @@ func DBOS(ctx context.Context, url string) (*Side, error) {
 		},
 		Steps: func(ctx dbos.Context, p payment) (done receipt, err error) {
 			for _, name := range stepNames {
-				if done, err = dbos.RunAsStep(ctx, func(context.Context) (receipt, error) { return receipt{p.ID, 1}, nil }, dbos.WithStepName(name)); err != nil {
+				if done, err = dbos.RunAsStep(ctx, func(ctx context.Context) (receipt, error) { return pay(ctx, p) }, dbos.WithStepName(name)); err != nil {
 					break
 				}
 			}

@@ -15,7 +15,7 @@ func Ours(ctx context.Context, url string) (*Side, error) {
 	}
 	store := pgstore.New(s.pool, nil)
 	s.calls = map[Work]func(context.Context, payment) (receipt, error){
-		Plain: func(_ context.Context, p payment) (receipt, error) { return receipt{p.ID, 1}, nil },
+		Plain: pay,
 		Insert: func(ctx context.Context, p payment) (done receipt, err error) {
 			tx, err := pgstore.Tx(ctx)
 			if err == nil {
@@ -25,7 +25,7 @@ func Ours(ctx context.Context, url string) (*Side, error) {
 		},
 		Steps: func(ctx context.Context, p payment) (done receipt, err error) {
 			for _, name := range stepNames {
-				if done, err = idempotency.Step(ctx, name, func(context.Context, string) (receipt, error) { return receipt{p.ID, 1}, nil }); err != nil {
+				if done, err = idempotency.Step(ctx, name, func(ctx context.Context, _ string) (receipt, error) { return pay(ctx, p) }); err != nil {
 					break
 				}
 			}

@@ -48,6 +48,8 @@ type receipt struct {
 	Entry   int64
 }
 
+func pay(_ context.Context, p payment) (receipt, error) { return receipt{p.ID, 1}, nil }
+
 // Side is one library.
 type Side struct {
 	pool  *pgxpool.Pool

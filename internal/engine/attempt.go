@@ -7,7 +7,7 @@ import (
 )
 
 // ContextKey finds the *Attempt in a context. It is a string because gin's
-// context keeps no other kind of key.
+// context keeps no other kind of key. Package persistence knows it too.
 const ContextKey = "lambdaonce.attempt"
 
 // Attempt is one run of a function, as its context carries it.
@@ -30,6 +30,12 @@ func (a *Attempt) Inside(step string) *Attempt {
 	}
 	return &inner
 }
+
+// Protected reports whether the attempt has a record.
+func (a *Attempt) Protected() bool { return a.Pending != nil }
+
+// Begin serves persistence.HandleFrom.
+func (a *Attempt) Begin(ctx context.Context) (handle any, _ error) { return a.Pending.Begin(ctx) }
 
 // AttemptFrom returns the innermost attempt, or nil outside any call.
 func AttemptFrom(ctx context.Context) *Attempt {

@@ -69,7 +69,7 @@ func TestAStepThatFailsRollsBackOnlyItsOwnWrites(t *testing.T) {
 			for name, end := range map[string]func(tx any) error{
 				"boom":             func(any) error { return errBoom },
 				"declined":         func(any) error { return idempotency.Final(errors.New("declined")) },
-				"statement failed": func(tx any) error { _ = execute(ctx, tx, "SELECT 1/0"); return nil },
+				"statement failed": func(tx any) error { return swallow(execute(ctx, tx, "SELECT 1/0")) },
 			} {
 				_, err := idempotency.Step(ctx, name, func(ctx context.Context, _ string) (string, error) { return noise(5000), end(w.mustPost(ctx, name)) })
 				assert.ErrorContains(t, err, name)

@@ -154,3 +154,14 @@ func TestSerializableTransactionsOfOtherKeysDoNotConflict(t *testing.T) {
 		}
 	})
 }
+
+func TestIdleConnectionsCanBeClosed(t *testing.T) {
+	t.Parallel()
+	db := pgtest.New(t)
+	pool := db.Pool(t)
+	store := pgstore.New(pool, &pgstore.Options{Schema: db.Schema})
+	require.NoError(t, store.CreateTable(t.Context()))
+	store.CloseIdleConnections()
+	assert.Zero(t, pool.Stat().TotalConns())
+	assert.NoError(t, put(t.Context(), store, running("f#1")))
+}

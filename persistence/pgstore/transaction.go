@@ -10,7 +10,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -24,11 +23,11 @@ import (
 //
 // The steps of one call take turns at having a transaction. The function's own
 // must come after its last step.
-func Tx(ctx context.Context) (pgx.Tx, error) { return idempotency.Begin[pgx.Tx](ctx) }
+func Tx(ctx context.Context) (pgx.Tx, error) { return persistence.HandleFrom[pgx.Tx](ctx) }
 
 // SQLTx is [Tx] for a store from [NewSQL]. Prepare statements on the transaction
 // itself: its Stmt method refuses those of the DB.
-func SQLTx(ctx context.Context) (*sql.Tx, error) { return idempotency.Begin[*sql.Tx](ctx) }
+func SQLTx(ctx context.Context) (*sql.Tx, error) { return persistence.HandleFrom[*sql.Tx](ctx) }
 
 // commitStatement is Commit under another name.
 var commitStatement = regexp.MustCompile(`(?i)^\s*(commit|end)\b`)

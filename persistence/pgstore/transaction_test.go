@@ -64,6 +64,14 @@ func (w world) mustCall(config idempotency.Config, key string, fn function) stri
 	return out
 }
 
+// swallow ignores an error that must be there.
+func swallow(err error) error {
+	if err == nil {
+		return errors.New("the statement should have failed")
+	}
+	return nil
+}
+
 // noise does not compress.
 func noise(size int) string {
 	var text strings.Builder
@@ -96,13 +104,12 @@ func TestWritesCommitOnceWithAResultOfAnySize(t *testing.T) {
 func TestEveryOtherEndRollsBack(t *testing.T) {
 	withEachDriver(t, func(t *testing.T, w world) {
 		w.Exec(t, "CREATE TABLE deferred (id int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
-		once := config(w.with("application_name", w.Schema).alone().store())
+		once := config(w.alone().store())
 		for want, end := range map[string]func(ctx context.Context, tx any) error{
 			"boom":  func(context.Context, any) error { return errBoom },
 			"panic": func(context.Context, any) error { panic("panic") },
 			"still returned a result": func(ctx context.Context, tx any) error {
-				assert.Error(t, execute(ctx, tx, "SELECT 1/0"))
-				return nil
+				return swallow(execute(ctx, tx, "SELECT 1/0"))
 			},
 			"deferred constraint": func(ctx context.Context, tx any) error {
 				return execute(ctx, tx, "INSERT INTO "+w.Schema+".deferred VALUES (1), (1)")
@@ -131,9 +138,8 @@ func TestEveryOtherEndRollsBack(t *testing.T) {
 				}
 				return err
 			},
-			"could not be committed": func(context.Context, any) error {
-				w.endSessions()
-				return nil
+			"could not be committed": func(ctx context.Context, tx any) error {
+				return swallow(execute(ctx, tx, "SELECT pg_terminate_backend(pg_backend_pid())"))
 			},
 		} {
 			func() {
@@ -232,8 +238,7 @@ func (tx unansweredTx) Commit(ctx context.Context, records ...persistence.Record
 func TestTheRecordSettlesACommitWithNoReply(t *testing.T) {
 	withEachDriver(t, func(t *testing.T, w world) {
 		store := w.alone().store()
-		inAStep := func(ctx context.Context, key string) (string, error) { return w.step(ctx, key) }
-		for name, fn := range map[string]function{"own": w.post, "step": inAStep} {
+		for name, fn := range map[string]function{"own": w.post, "step": w.step} {
 			_, err := w.call(config(unanswered{store, false}), name, fn)
 			assert.ErrorIs(t, err, idempotency.ErrStore)
 			assert.NotContains(t, w.ledger(), name)

@@ -88,7 +88,7 @@ func (db DB) With(name, value string) DB {
 
 // Pool opens a pgx pool, and fails the test if that ends with a connection in use.
 func (db DB) Pool(t testing.TB) *pgxpool.Pool {
-	pool, err := pgxpool.New(context.Background(), db.URL) //nolint:usetesting // Clean-ups use it.
+	pool, err := pgxpool.New(context.WithoutCancel(t.Context()), db.URL)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		require.Eventually(t, func() bool { return pool.Stat().AcquiredConns() == 0 }, Patience, Glance, "a connection leaked")
