@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/labstack/echo/v4 v4.16.6
-	github.com/lambdaonce/lambdaonce v0.0.0-20270102131515-5a9acb00d1b8
+	github.com/lambdaonce/lambdaonce v0.0.0-20270102134204-c81a3441e432
 	github.com/stretchr/testify v1.12.1
 )
 

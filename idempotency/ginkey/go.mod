@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/gin-gonic/gin v1.13.0
-	github.com/lambdaonce/lambdaonce v0.0.0-20270102131515-5a9acb00d1b8
+	github.com/lambdaonce/lambdaonce v0.0.0-20270102134204-c81a3441e432
 	github.com/stretchr/testify v1.12.1
 )
 
