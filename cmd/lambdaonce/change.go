@@ -140,6 +140,8 @@ func (c *changer) permit(key string, seen *persistence.Record) error {
 		return exitRefused.errorf("%s no longer has that revision, and is now %s: look at it again", key, state)
 	case seen.Revision == "" && c.rules.Format == persistence.Native:
 		return exitRefused.errorf("Powertools wrote %s with another hash function than MD5, so its format is unknown", key)
+	case seen.Locked:
+		return exitRefused.errorf("attempt %d has outlasted its lease in an open transaction: wait, or end its session in PostgreSQL", seen.Attempt)
 	case state == running && !c.force:
 		return exitRefused.errorf("attempt %d is running, and its lease ends %s: wait, or add --force", seen.Attempt, fromNow(seen.LeaseEnd))
 	case state == completed && !c.discard && c.given("step") == "":

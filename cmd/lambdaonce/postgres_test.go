@@ -27,6 +27,12 @@ func TestEveryCommandWorksOnPostgreSQL(t *testing.T) {
 
 	w.abandon(order)
 	assert.Contains(t, w.run("list").stdout, w.mustOnOrder("show").Key)
+	open, err := db.Admin.Begin(t.Context())
+	require.NoError(t, err)
+	_, err = open.Exec(t.Context(), "SELECT FROM idempotency_records FOR UPDATE")
+	require.NoError(t, err)
+	assert.Contains(t, w.onOrder("release", "--force").stderr, "end its session")
+	require.NoError(t, open.Rollback(t.Context()))
 	w.mustOnOrder("release")
 	assert.Equal(t, 2, w.nextAttempt().Number)
 	w.mustOnOrder("forget", "--discard-outcome")

@@ -53,7 +53,7 @@ func (s state) exists() bool { return s != absent && s != expired }
 var meanings = map[state]string{
 	absent:    "the next call runs as the first",
 	expired:   "the next call runs as the first",
-	running:   "other calls are refused until the lease ends",
+	running:   "other calls are refused until the lease, or an open transaction, ends",
 	released:  "the next call runs as an uncertain retry",
 	abandoned: "the attempt ended without an outcome, and may have had effects",
 	completed: "later calls replay the outcome",
