@@ -2,6 +2,8 @@ package dynamostore
 
 import (
 	"context"
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"iter"
@@ -11,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -23,7 +26,7 @@ const (
 
 // List implements [persistence.Lister]. It reads one function's unfinished
 // records from the table's [IndexName] if it can, and otherwise scans the table
-// in parallel. Either way it starts at a random place.
+// in parallel, or queries its one partition. Either way it starts at a random place.
 func (s *Store) List(ctx context.Context, query persistence.Query) iter.Seq2[persistence.Page, error] {
 	return func(yield func(persistence.Page, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
@@ -47,8 +50,8 @@ func (s *Store) List(ctx context.Context, query persistence.Query) iter.Seq2[per
 	}
 }
 
-// sectionReader reads a page of one section: a shard of the index, or a segment
-// of the table.
+// sectionReader reads a page of one section: a shard of the index, a segment of
+// the table, or a part of its one partition.
 type sectionReader func(ctx context.Context, section int32, after item) (sectionPage, error)
 
 type sectionPage struct {
@@ -80,6 +83,12 @@ func (s *Store) plan(ctx context.Context, query persistence.Query) (listPlan, er
 			return plan, err
 		}
 		noIndex = err // It is absent, still being built, or not in the role's policy.
+		if s.layout.StaticPartitionValue != "" {
+			if plan, err = tryPlan(ctx, s.halfReader(client, query), 2); err != nil {
+				err = errors.Join(noIndex, err)
+			}
+			return plan, err
+		}
 	}
 	client, ok := s.client.(dynamodb.ScanAPIClient)
 	if !ok {
@@ -128,9 +137,7 @@ func (p listPlan) readAll(ctx context.Context, pages chan<- persistence.Page) er
 
 func (s *Store) segmentReader(client dynamodb.ScanAPIClient, query persistence.Query, segments int32) sectionReader {
 	l := &s.layout
-	filter := "#status = :status AND attribute_not_exists(#completed)"
-	names := map[string]string{"#status": l.StatusAttr, "#completed": completedAttr}
-	values := item{":status": text(string(persistence.InProgress))}
+	filter, names, values := l.inProgress()
 	for name, value := range l.key("") {
 		if name != l.recordKeyAttr() {
 			filter, names["#fixed"], values[":fixed"] = filter+" AND #fixed = :fixed", name, value
@@ -148,13 +155,47 @@ func (s *Store) segmentReader(client dynamodb.ScanAPIClient, query persistence.Q
 		if err != nil {
 			return sectionPage{}, s.explain("Scan", err)
 		}
-		page := sectionPage{persistence.Page{Examined: int(max(got.ScannedCount, got.Count))}, got.LastEvaluatedKey}
-		for _, found := range got.Items {
-			record, err := s.decode(l.recordKey(found), found)
-			page.add(query, record, err)
-		}
-		return page, nil
+		return s.pageOf(query, got.Items, got.ScannedCount, got.LastEvaluatedKey), nil
 	}
+}
+
+// halfReader splits a function's keys at a random one. A scan of a single
+// partition has one segment, and so would always start at the same key.
+func (s *Store) halfReader(client dynamodb.QueryAPIClient, query persistence.Query) sectionReader {
+	l, digest := &s.layout, format.Of(s.layout.format).Digest
+	if digest == nil {
+		digest = hex.EncodeToString
+	}
+	random := digest(binary.BigEndian.AppendUint64(nil, rand.Uint64()))
+	bounds := []string{query.Name + "#", query.Name + "#" + random, query.Name + "$"} // "$" follows "#"
+	return func(ctx context.Context, half int32, after item) (sectionPage, error) {
+		filter, names, values := l.inProgress()
+		names["#fixed"], names["#key"] = l.KeyAttr, l.SortKeyAttr
+		values[":fixed"], values[":from"], values[":to"] = text(l.StaticPartitionValue), text(bounds[half]), text(bounds[half+1])
+		got, err := client.Query(ctx, &dynamodb.QueryInput{
+			TableName: &s.table, ExclusiveStartKey: after, KeyConditionExpression: new("#fixed = :fixed AND #key BETWEEN :from AND :to"),
+			FilterExpression: &filter, ExpressionAttributeNames: names, ExpressionAttributeValues: values,
+		})
+		if err != nil {
+			return sectionPage{}, s.explain("Query", err)
+		}
+		return s.pageOf(query, got.Items, got.ScannedCount, got.LastEvaluatedKey), nil
+	}
+}
+
+// inProgress returns the filter that leaves out completed items.
+func (l *layout) inProgress() (filter string, names map[string]string, values item) {
+	return "#status = :status AND attribute_not_exists(#completed)",
+		map[string]string{"#status": l.StatusAttr, "#completed": completedAttr}, item{":status": text(string(persistence.InProgress))}
+}
+
+func (s *Store) pageOf(query persistence.Query, items []item, examined int32, last item) sectionPage {
+	page := sectionPage{persistence.Page{Examined: max(int(examined), len(items))}, last}
+	for _, found := range items {
+		record, err := s.decode(s.layout.recordKey(found), found)
+		page.add(query, record, err)
+	}
+	return page
 }
 
 func (p *sectionPage) add(query persistence.Query, record *persistence.Record, unreadable error) {

@@ -2,6 +2,9 @@ package dynamostore_test
 
 import (
 	"context"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -171,6 +174,55 @@ func TestScansThatAreCutShortStarveNoKey(t *testing.T) {
 			}
 		}
 	})
+}
+
+// noIndex is a table without the index, which answers with two items a page.
+type noIndex struct{ *dynamodb.Client }
+
+func (c noIndex) Query(ctx context.Context, in *dynamodb.QueryInput, options ...func(*dynamodb.Options)) (*dynamodb.QueryOutput, error) {
+	if in.IndexName != nil {
+		return nil, &smithy.GenericAPIError{Code: "ValidationException"}
+	}
+	out, err := c.Client.Query(ctx, in, options...)
+	if err == nil && len(out.Items) > 2 {
+		out.Items, out.LastEvaluatedKey = out.Items[:2], item{"id": out.Items[1]["id"], "sk": out.Items[1]["sk"]}
+	}
+	return out, err
+}
+
+func (c noIndex) Scan(context.Context, *dynamodb.ScanInput, ...func(*dynamodb.Options)) (*dynamodb.ScanOutput, error) {
+	return nil, errors.New("a scan of one partition always starts at the same key")
+}
+
+func TestSweepsOfOnePartitionThatAreCutShortStarveNoKey(t *testing.T) {
+	db, query := dynamotest.New(t), persistence.Query{Name: "charge", Unfinished: true}
+	for format, digest := range map[persistence.Format]func([]byte) string{
+		persistence.Native: hex.EncodeToString, persistence.PowertoolsTypeScript: base64.StdEncoding.EncodeToString,
+	} {
+		options := &dynamostore.Options{SortKeyAttr: "sk", StaticPartitionValue: "idempotency#fn"}
+		store := view(t, dynamostore.New(noIndex{db.Client}, db.CreateTable("id", "sk"), options), format)
+		const keys = 16
+		for i := range keys + 1 {
+			record := running()
+			if record.Key, record.Started = "charge#"+digest([]byte{byte(i * 256 / keys), 1, 2}), time.Unix(1700000000, 0); i == keys {
+				record.Key = "charges#0"
+			}
+			require.NoError(t, store.Put(t.Context(), record, absent()))
+		}
+		require.Len(t, list(t, store, query).Records, keys)
+
+		reached := map[string]bool{}
+		for tries := 0; len(reached) < keys; tries++ {
+			require.Less(t, tries, 1000, "%s reached only %v", format, reached)
+			for page, err := range store.(persistence.Lister).List(t.Context(), query) {
+				require.NoError(t, err)
+				for _, record := range page.Records {
+					reached[record.Key] = true
+				}
+				break
+			}
+		}
+	}
 }
 
 func TestOnlyAnUnusableIndexLeadsToAScan(t *testing.T) {

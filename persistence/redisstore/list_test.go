@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
@@ -63,4 +64,37 @@ func testListing(t *testing.T, client redis.UniversalClient) {
 	}
 	assert.Equal(t, want, got)
 	assert.Equal(t, 1, unreadable)
+}
+
+func TestSweepsThatAreCutShortStarveNoKey(t *testing.T) {
+	client, query := startServer(t), persistence.Query{Name: "charge", Unfinished: true}
+	const keys = 3500 // four pages
+	for i := range keys {
+		record := sample()
+		record.Key, record.Started = fmt.Sprint("charge#", i), time.Unix(1700000000, 0)
+		require.NoError(t, redisstore.New(client, nil).Put(t.Context(), record, persistence.Condition{}))
+	}
+	reach := func(reached map[string]bool, query persistence.Query, onePage bool) {
+		for page, err := range redisstore.New(client, nil).List(t.Context(), query) { // Each is a new process.
+			require.NoError(t, err)
+			require.Empty(t, page.Unreadable)
+			for _, record := range page.Records {
+				reached[record.Key] = true
+			}
+			if onePage {
+				break
+			}
+		}
+	}
+
+	inTurns := map[string]bool{}
+	for range 5 {
+		reach(inTurns, query, true)
+	}
+	assert.Len(t, inTurns, keys)
+	for _, query := range []persistence.Query{{}, query} {
+		whole := map[string]bool{}
+		reach(whole, query, false)
+		assert.Len(t, whole, keys, "a listing that starts midway is still whole")
+	}
 }
