@@ -31,7 +31,8 @@ var globCharacter = regexp.MustCompile(`[\\*?\[\]]`)
 func (s *Store) List(ctx context.Context, query persistence.Query) iter.Seq2[persistence.Page, error] {
 	return func(yield func(persistence.Page, error) bool) {
 		nodes, err := s.primaries(ctx)
-		for more := true; err == nil && len(nodes) > 0; nodes = nodes[1:] {
+		for ; err == nil && len(nodes) > 0; nodes = nodes[1:] {
+			var more bool
 			if more, err = s.listNode(ctx, nodes[0], query, yield); err == nil && !more {
 				return
 			}
