@@ -68,7 +68,7 @@ type Config struct {
 	StoreTimeout time.Duration
 
 	// Codec changes the bytes that are stored of your data, to encrypt them: the
-	// result, the fields of a Final error, the saved input, steps and phases.
+	// result, a Final error, the saved input, steps and phases.
 	// Default: they are stored in clear.
 	Codec Codec[[]byte]
 

@@ -48,7 +48,7 @@ var (
 
 // Final marks an error as the call's outcome, such as a declined card: it is
 // stored and replayed like a result, and the function does not run again. Its
-// text is stored as it is, past any codec. Final(nil) is nil.
+// text is stored in clear unless there is a Config.Codec. Final(nil) is nil.
 func Final(err error) error { return failure.Mark(err) }
 
 // FinalError is what Call returns for a [Final] error. It is the same on the
@@ -58,7 +58,8 @@ func Final(err error) error { return failure.Mark(err) }
 // errors.Is matches the errors inside it by type name and text, so sentinels keep
 // working. errors.As finds a copy of each concrete type, with its exported fields
 // but those tagged `json:"-"`, provided that they give the copy the same text.
-// A function with a Hooks.Codec keeps those copies only if it has a Config.Codec.
+// Of interfaces, it finds only the AWS SDK's smithy.APIError. A function with a
+// Hooks.Codec keeps those copies only if it has a Config.Codec.
 //
 // Returning a FinalError from another wrapped function does not make that
 // function's outcome final.

@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/aws/aws-lambda-go/lambda/messages"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	"github.com/aws/smithy-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -200,6 +202,57 @@ func TestAnErrorsFieldsAreNeverInClearWithACodec(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A provider's error may print its whole response, with the customer's data.
+func TestConfigCodecCoversAFinalErrorsText(t *testing.T) {
+	for _, storable := range []bool{true, false} {
+		scenario(t, func(r *rig) {
+			r.config.Codec = hexCodec[[]byte]{}
+			r.store.intercept(func(w write) error {
+				if !storable && w.completes() {
+					r.store.intercept(nil)
+					return persistence.ErrRejected
+				}
+				return w.apply()
+			})
+			fn := r.taking(0, "", idempotency.Final(fmt.Errorf("charge: %w", &DeclinedError{"Ada Lovelace"})))
+			first, replayed := r.callErr(fn), r.callErr(fn)
+			assert.NotContains(r, string(r.record().Data), "Ada Lovelace")
+			assert.Equal(r, first.Error(), replayed.Error())
+			failed, _ := errors.AsType[*idempotency.FinalError](replayed)
+			assert.Equal(r, "DeclinedError", failed.Type)
+		})
+	}
+}
+
+type brokenCodec struct{ hexCodec[[]byte] }
+
+func (brokenCodec) Encode(context.Context, string, []byte) ([]byte, error) { return nil, errDown }
+
+func TestAFinalErrorThatTheCodecCannotEncodeLosesOnlyItsText(t *testing.T) {
+	scenario(t, func(r *rig) {
+		r.config.Codec = brokenCodec{}
+		fn := r.taking(0, "", idempotency.Final(&DeclinedError{"Ada Lovelace"}))
+		require.ErrorContains(r, r.callErr(fn), "Ada Lovelace")
+		assert.ErrorAs(r, r.callErr(fn), new(*idempotency.FinalError))
+		assert.Equal(r, idempotency.OutcomeReplayed, r.lastEvent().Outcome)
+		assert.NotContains(r, string(r.record().Data), "Ada Lovelace")
+	})
+}
+
+func TestErrorsAsFindsTheAWSSDKsInterface(t *testing.T) {
+	scenario(t, func(r *rig) {
+		fn := r.taking(0, "", idempotency.Final(&smithy.OperationError{Err: &types.ConditionalCheckFailedException{Message: new("sold out")}}))
+		for range 2 {
+			err := r.callErr(fn)
+			api, found := errors.AsType[smithy.APIError](err)
+			require.True(r, found)
+			assert.Equal(r, []any{"ConditionalCheckFailedException", "sold out", smithy.FaultClient}, []any{api.ErrorCode(), api.ErrorMessage(), api.ErrorFault()})
+			assert.ErrorAs(r, err, new(*types.ConditionalCheckFailedException))
+			assert.NotErrorAs(r, err, new(*smithy.GenericAPIError))
+		}
+	})
 }
 
 func TestConfigCodecCoversTheResult(t *testing.T) {

@@ -25,6 +25,10 @@ import (
 // an attempt, steps do not nest, and a key may have 1,000. If a step's outcome
 // cannot be stored or read, the call fails whatever the function goes on to do.
 // In an unprotected call, fn just runs.
+//
+// One step's Final error cancels no other, even through errgroup.WithContext, so
+// the function learns of all that it has to undo. Nor does it end the key while
+// another step of the attempt has failed with an ordinary error.
 func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, key string) (T, error)) (T, error) {
 	return typed.Step(ctx, name, fn)
 }

@@ -6,7 +6,11 @@ import "github.com/lambdaonce/lambdaonce/idempotency/oncetype"
 // and OnReplay.
 type Hooks[In, Out any] = oncetype.Hooks[In, Out]
 
-// Codec turns a value into stored bytes and back, with Encode and Decode.
+// Codec turns a value into stored bytes and back. The key is the record's, for
+// use as associated data. For Config.Codec, T is []byte.
+//
+//	Encode(ctx context.Context, key string, value T) ([]byte, error)
+//	Decode(ctx context.Context, key string, data []byte) (T, error)
 type Codec[T any] = oncetype.Codec[T]
 
 // Replay describes a call that is answered with a stored result.

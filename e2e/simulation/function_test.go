@@ -77,14 +77,17 @@ func (v *invocation) endRun(ctx context.Context, r *run, err error) {
 			err = r.ignored
 			v.counts["runs that ignored a failed checkpoint"]++
 		}
-		r.ended, r.err = time.Now(), err
+		harmless := errors.Is(err, errHarmless)
+		if r.ended, r.err = time.Now(), err; harmless {
+			r.err = errHarmless // which the caller gets without its mark
+		}
 		switch {
 		case err == nil:
 			r.ending = succeeded
 		case !phases.Retryable(err):
 			r.ending = declined
-		case errors.Is(err, errHarmless):
-			r.ending, r.err = failed, errHarmless // which the caller gets without its mark
+		case harmless && !r.hasOpenStep:
+			r.ending = failed
 		case v.holdAbandoned, ctx.Err() != nil, errors.Is(err, errPanic), errors.Is(err, os.ErrDeadlineExceeded):
 			r.ending = interrupted
 		default:

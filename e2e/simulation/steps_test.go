@@ -98,7 +98,9 @@ func isWithheld(err error) bool {
 
 func (r *run) step(ctx context.Context, name string) error {
 	v, h := r.by, r.by.keys[r.order.Key]
+	started := false
 	value, err := idempotency.Step(ctx, name, func(ctx context.Context, downstream string) (stepValue, error) {
+		started = true
 		d := v.dice(r.order.Key, 3)
 		s := &stepRun{run: r, name: name, downstream: downstream, started: time.Now(), attaches: d.chance(0.5)}
 		v.locked(func() {
@@ -129,6 +131,7 @@ func (r *run) step(ctx context.Context, name string) error {
 		value.By = final.Message
 	}
 	v.locked(func() {
+		r.hasOpenStep = r.hasOpenStep || started && isFailure(err) && !errors.Is(err, errHarmless) && (!isWriteError(err) || admitsDoubt(err))
 		if value.By != "" && !v.dead {
 			r.answers = append(r.answers, stepAnswer{name, value.By, time.Now()})
 			if value.By != r.String() {

@@ -46,6 +46,17 @@ func TestNoStepCanAttach(t *testing.T) {
 	assert.Equal(t, []string{"pending"}, s.committed())
 }
 
+func TestAStepsFinalErrorDoesNotCancelThePhasesBesideIt(t *testing.T) {
+	s := newShop(t)
+	_, err := s.wrap(func(ctx context.Context, in string) (string, error) {
+		ctx, cancel := context.WithCancelCause(ctx)
+		cancel(idempotency.Final(errDeclined)) // as errgroup does, at once on a replay
+		return s.function()(ctx, in)
+	}).Call(t.Context(), "order")
+	require.NoError(t, err)
+	assert.Equal(t, paidOnce, s.summary())
+}
+
 func TestASecondRunInOneCallIsRefused(t *testing.T) {
 	const refusal = "has already run a function of phases"
 	for name, before := range map[string]func(*shop){

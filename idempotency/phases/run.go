@@ -10,6 +10,7 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/failure"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
+	"github.com/lambdaonce/lambdaonce/internal/typed"
 )
 
 var errPanicked = errors.New("a step panicked")
@@ -25,6 +26,8 @@ func (f *function[In, Request, Answer, Out, W]) run(ctx context.Context, in In) 
 	if err != nil {
 		return out, err
 	}
+	ctx, stop := typed.OutlastFinal(ctx, attempt.Journal)
+	defer stop()
 	p := &progress{config: f.Config, attempt: attempt}
 	defer func() {
 		if p.unfinished { // An outcome would end the key, with the call unrecorded.
@@ -103,11 +106,11 @@ func (f *function[In, Request, Answer, Out, W]) resume(ctx context.Context, p *p
 }
 
 func (f *function[In, Request, Answer, Out, W]) runCall(ctx context.Context, p *progress, request Request) (none reply[Answer], err error) {
-	if err := p.attempt.Journal.Start(ctx, false); err != nil {
+	if err := p.attempt.Journal.Start(ctx); err != nil {
 		return none, fmt.Errorf("phases: Call did not start: %w", err)
 	}
 	answer, err := f.call(ctx, f.downstreamKey(ctx), request)
-	if Retryable(err) {
+	if err = typed.DropForeignFinal(ctx, err); Retryable(err) {
 		return none, err
 	}
 	return keep(ctx, p, answer, err), nil

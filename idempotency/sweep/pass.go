@@ -153,8 +153,11 @@ func (p *pass) resume(ctx context.Context, record *persistence.Record) {
 	outcome, err := idempotency.OutcomeInterrupted, errAborted
 	defer func() {
 		cause := string(outcome) // The function's own error may quote its input.
+		what, unreadable := errors.AsType[journal.UnreadableError](err)
 		if panicked := recover(); panicked != nil {
 			err, cause = fmt.Errorf("%w: %v", errAborted, panicked), "a panic at "+string(debug.Stack())
+		} else if unreadable {
+			cause = what.Error()
 		} else if _, own := err.(fault.StoreError); own { //nolint:errorlint // only the outermost is surely the library's text
 			cause = err.Error()
 		}
@@ -166,7 +169,7 @@ func (p *pass) resume(ctx context.Context, record *persistence.Record) {
 		case idempotency.OutcomeInProgress, idempotency.OutcomeNotStarted, idempotency.OutcomeLeaseLost:
 			p.count(Report{Waiting: 1, Oldest: age(record)})
 		default:
-			problem := Problem{Stuck: outcome == idempotency.OutcomeAbandoned, Err: cmp.Or(err, idempotency.ErrStore)}
+			problem := Problem{Stuck: unreadable || outcome == idempotency.OutcomeAbandoned, Err: cmp.Or(err, idempotency.ErrStore)}
 			p.problem(ctx, record, problem, cause)
 		}
 	}()

@@ -11,7 +11,7 @@ type Report struct {
 	Finished int `json:"finished"`
 	// Failed counts those that it tried, and that a later sweep will try again.
 	Failed int `json:"failed"`
-	// Stuck counts those that it has given up on, and that need an operator: out
+	// Stuck counts those that need an operator: out
 	// of attempts, kept by HoldAbandoned, without saved input, or unreadable.
 	Stuck int `json:"stuck"`
 	// Waiting counts those that are running, or still resting.
@@ -30,7 +30,7 @@ type Report struct {
 type Problem struct {
 	// Key is the record's key, as stored. It is empty if a listing could not read it.
 	Key string `json:"key"`
-	// Stuck says that no sweep will try it again.
+	// Stuck says that it needs an operator.
 	Stuck bool `json:"stuck"`
 	// Err is the cause. It is left out of the JSON, as it may quote the input.
 	Err error `json:"-"`

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net/netip"
 	"runtime"
 	"slices"
 	"strconv"
@@ -183,10 +184,39 @@ func TestAnInputThatNoLongerFitsIsKeptForAFixedRelease(t *testing.T) {
 		broken := idempotency.MustWrap(func(context.Context, renamed) (int, error) { panic("it ran") }, s.config)
 		for range 3 {
 			report := s.sweepAfter(time.Hour, sweep.Config{MaxAttempts: 1}, broken)
-			require.Equal(s, 1, report.Failed)
+			require.Equal(s, 1, report.Stuck, "or no alarm would ever go off")
 			assert.ErrorContains(s, report.Problems[0].Err, "no longer fits")
 		}
 		assert.Equal(s, 1, s.sweepAfter(0, sweep.Config{MaxAttempts: 1}).Finished)
+	})
+}
+
+func TestAKeyThatHasLostAPageIsStuck(t *testing.T) {
+	scenario(t, func(s *shop) {
+		s.work = func(ctx context.Context, _ order) error {
+			_, err := idempotency.Step(ctx, "charge", func(context.Context, string) ([]int, error) { return rand.Perm(2000), nil })
+			return cmp.Or(err, errDown)
+		}
+		_, _ = s.function().Call(s.Context(), order{ID: "o-1"})
+		for _, seen := range s.unfinished() {
+			if gone := seen; seen.Encoding == "page" {
+				gone.Encoding, gone.Expires = "", time.Unix(1, 0)
+				require.NoError(s, s.store.Put(s.Context(), gone, persistence.Condition{Seen: &seen}))
+			}
+		}
+		assert.Equal(s, 1, s.sweepAfter(time.Hour, sweep.Config{}).Stuck)
+	})
+}
+
+func TestTheLogQuotesNoSavedWorkThatNoLongerFits(t *testing.T) {
+	scenario(t, func(s *shop) {
+		s.abandon(s.Context(), order{ID: "ada@example.com"})
+		var log bytes.Buffer
+		s.config.Logger = slog.New(slog.NewTextHandler(&log, nil))
+		retyped := idempotency.MustWrap(func(context.Context, struct{ ID netip.Addr }) (int, error) { panic("it ran") }, s.config)
+		require.ErrorContains(s, s.sweepAfter(time.Hour, sweep.Config{}, retyped).Problems[0].Err, "ada@")
+		assert.Contains(s, log.String(), "no longer fits")
+		assert.NotContains(s, log.String(), "ada@")
 	})
 }
 

@@ -27,7 +27,6 @@ func (h *Held) stage(ctx context.Context, claimed persistence.Record, task Task,
 	done := completion{record: claimed}
 	done.record.Status, done.record.Revision = persistence.Completed, newID()
 	done.record.LeaseEnd, done.record.Expires = time.Time{}, result.Expiry(time.Now(), h.call.request.TTL)
-
 	done.record.Started = time.Time{}
 
 	var parts []persistence.Record
@@ -79,7 +78,7 @@ func (h *Held) complete(ctx context.Context, done completion, task Task) error {
 	}
 	// Where the result itself may be the trouble, the key is completed without it.
 	if done.unstorable != nil || errors.Is(err, persistence.ErrRejected) || len(done.record.Data) > result.WriteUnit {
-		bare, standIn := done, task.StandIn()
+		bare, standIn := done, task.StandIn(ctx)
 		bare.record.Encoding, bare.record.Data = string(standIn.Kind), standIn.Data
 		bareErr := h.insist(ctx, newID(), nil, bare.apply)
 		if h.landed(done, bareErr) {

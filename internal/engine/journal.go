@@ -44,6 +44,10 @@ type Journal struct {
 	// has a transaction of its own. One rules out the other.
 	entered   []*Pending
 	ownIsOpen bool
+	// open has the error of each step that has started and may have had effects,
+	// and has no outcome.
+	open            map[string]error
+	stepHadNoEffect bool
 }
 
 type slot struct {
@@ -136,24 +140,17 @@ func (j *Journal) visit(at slot) (entry journal.Entry, found bool, _ error) {
 	return entry, found, nil
 }
 
-// Start returns why nothing with an effect may start now, or counts a step. Once
+// Start returns why nothing with an effect may start now, or nil. Once
 // the attempt itself is out of time, the function can store no outcome: it might
 // take this error for a step's own.
-func (j *Journal) Start(ctx context.Context, step bool) error {
+func (j *Journal) Start(ctx context.Context) error {
 	switch {
 	case j.running.Err() != nil:
 		return j.Withhold(context.Cause(j.running))
 	case !j.held.isSafe(): // The process was paused, and its timers are late.
 		return j.Withhold(j.held.notRenewed())
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if step && !j.closed {
-		j.held.call.event.StepsRun++
-	}
-	return nil
+	return context.Cause(ctx)
 }
 
 // Withhold makes the attempt fail with the reason, which it returns, even if the

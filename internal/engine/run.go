@@ -17,7 +17,7 @@ type Task interface {
 	// Content encodes what Run left.
 	Content(ctx context.Context) (result.Content, error)
 	// StandIn is a small outcome, for when that one cannot be stored.
-	StandIn() result.Content
+	StandIn(ctx context.Context) result.Content
 }
 
 // Run runs the task under the lease and stores how it ended. It returns an
@@ -97,10 +97,10 @@ func (h *Held) execute(ctx context.Context, task Task, journal *Journal) (*Store
 	if err != nil {
 		stopRenewing()
 		pending.Discard()
-		effect, err := cutEffect(err)
+		effect, err := journal.effectOf(err)
 		switch {
 		case effect == Withdrawn && !journal.wrote:
-			c.event.Outcome = oncetype.OutcomeFailed
+			c.event.Outcome, c.event.Takeover = oncetype.OutcomeFailed, false
 			h.GiveBack(ctx)
 		case effect == Unknown && (c.config.HoldAbandoned || running.Err() != nil || isTimeout(err)):
 			h.fail(ctx, journal, oncetype.OutcomeInterrupted)

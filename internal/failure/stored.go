@@ -29,20 +29,18 @@ func Protect(e *FinalError, encrypted, secret bool) *FinalError {
 	return e
 }
 
-// Encode returns a key's Final error as it is stored. A codec covers its values.
+// Encode returns a key's Final error as it is stored. A codec covers all of
+// it but the name of its type.
 func Encode(ctx context.Context, e *FinalError, key string, codec oncetype.Codec[[]byte]) ([]byte, error) {
-	stored := Store(e)
-	if codec != nil && len(e.values) > 0 {
-		plain, err := jsonio.Encode(e.values)
-		if err != nil {
-			return nil, err
-		}
-		if stored.Sealed, err = codec.Encode(ctx, key, plain); err != nil {
-			return nil, err
-		}
-		stored.Values = nil
+	plain, err := jsonio.Encode(Store(e))
+	if err != nil || codec == nil {
+		return plain, err
 	}
-	return jsonio.Encode(stored)
+	sealed, err := codec.Encode(ctx, key, plain)
+	if err != nil {
+		return nil, err
+	}
+	return jsonio.Encode(result.Failure{Cause: result.Cause{Type: e.Type, Message: "(encoded by the function's codec)"}, Sealed: sealed})
 }
 
 // Decode undoes Encode.
@@ -58,7 +56,7 @@ func Decode(ctx context.Context, data []byte, key string, codec oncetype.Codec[[
 	}
 	plain, err := codec.Decode(ctx, key, stored.Sealed)
 	if err == nil {
-		stored.Values, err = jsonio.Decode[values](plain)
+		stored, err = jsonio.Decode[result.Failure](plain)
 	}
 	return Protect(Restore(stored), true, true), err
 }

@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/aws/smithy-go"
+
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
@@ -15,17 +17,24 @@ import (
 // object of its exported fields, under their Go names.
 type values map[string]json.RawMessage
 
-var errorType = reflect.TypeFor[error]()
+var (
+	errorType = reflect.TypeFor[error]()
+	// apiErrorType is the interface through which the AWS SDK gives an error's code.
+	apiErrorType = reflect.TypeFor[smithy.APIError]()
+)
 
 // keep adds the error unless its copy would have another text, which shows that
 // the copy lacks something that matters.
 func (v values) keep(err error) {
 	t, value := reflect.TypeOf(err), reflect.Indirect(reflect.ValueOf(err))
+	if api, ok := err.(smithy.APIError); ok && value.IsValid() && v[apiErrorType.String()] == nil { //nolint:errorlint // The caller walks.
+		v[apiErrorType.String()], _ = jsonio.Encode(smithy.GenericAPIError{Code: api.ErrorCode(), Message: api.ErrorMessage(), Fault: api.ErrorFault()})
+	}
 	name := t.String()
 	if v[name] != nil || !value.IsValid() || slices.Contains([]string{"errors", "fmt"}, value.Type().PkgPath()) {
 		return
 	}
-	var data any = value.Interface()
+	data := value.Interface()
 	if value.Kind() == reflect.Struct {
 		members := map[string]any{}
 		for name, field := range fields(value) {
@@ -50,6 +59,8 @@ func (v values) restore(t reflect.Type) (_ reflect.Value, ok bool) {
 	data := v[t.String()]
 	if data == nil {
 		return reflect.Value{}, false
+	} else if t == apiErrorType {
+		t = reflect.TypeFor[*smithy.GenericAPIError]()
 	}
 	whole := reflect.New(t).Elem()
 	value := whole

@@ -47,17 +47,21 @@ func encodeInput[In any](input Input[In]) ([]byte, error) {
 	return data, nil
 }
 
+func unreadable(cause error, format string, args ...any) error {
+	return fault.Store("%w, and is kept: %w", journal.UnreadableError(fmt.Sprintf(format, args...)), cause)
+}
+
 // fromSavedInput runs fn on the input that was saved first, whoever brought this
 // attempt about. An input that cannot be read leaves the record as it was.
 func fromSavedInput[In, Out any](ctx context.Context, fn func(context.Context, In) (Out, error)) (none Out, _ error) {
 	attempt := engine.AttemptFrom(ctx)
 	saved, err := attempt.Journal.Visit(ctx, journal.Input, "")
 	if saved == nil {
-		return none, engine.Withdrawn.Mark(cmp.Or(err, fault.Store("the saved input of %s is missing", attempt.Key)))
+		return none, engine.Withdrawn.Mark(unreadable(cmp.Or(err, errors.New("it is missing")), "the saved input of %s cannot be read", attempt.Key))
 	}
 	in, err := jsonio.DecodeExact[In](saved.Data)
 	if err != nil {
-		return none, engine.Withdrawn.Mark(fault.Store("the saved input of %s no longer fits its type, and is kept: %w", attempt.Key, err))
+		return none, engine.Withdrawn.Mark(unreadable(err, "the saved input of %s no longer fits its type", attempt.Key))
 	}
 	if tenant := attempt.Journal.Tenant(); tenant != keys.Tenant(ctx) {
 		var invocation lambdacontext.LambdaContext

@@ -10,7 +10,6 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/failure"
-	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 )
@@ -21,10 +20,12 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context, stri
 	if err := checkStep(attempt, name, fn == nil, reflect.TypeFor[T]()); err != nil {
 		return none, stepError(name, err)
 	}
+	ctx, stop := OutlastFinal(ctx, attempt.Journal)
+	defer stop()
 	inner, key := attempt.Inside(name), engine.DownstreamKey(attempt.Key, attempt.Nonce, name)
 	run := func() (journal.Entry, error) {
 		value, err := fn(engine.WithAttempt(ctx, inner), key)
-		return stepOutcome(attempt, name, value, err)
+		return stepOutcome(attempt, name, value, DropForeignFinal(ctx, err))
 	}
 	var outcome journal.Entry
 	if attempt.Journal == nil {
@@ -76,15 +77,18 @@ func runOnce(ctx context.Context, step *engine.Attempt, run func() (journal.Entr
 	case errors.Is(err, engine.ErrVisited):
 		err = errors.New("its name was used before in this attempt; give each step its own, and put any retry loop inside the step")
 	case err == nil:
-		err = step.Journal.Start(ctx, true)
+		err = step.Journal.Start(ctx)
 	}
 	if err != nil {
 		return outcome, stepError(step.Step, err)
 	}
-	if outcome, err = run(); err != nil {
-		return outcome, err
-	}
-	return outcome, step.Journal.Save(ctx, outcome, step.Pending.Close(outcome.Kind == journal.Failure))
+	err = step.Journal.Track(ctx, step.Step, func() (err error) {
+		if outcome, err = run(); err != nil {
+			return err
+		}
+		return step.Journal.Save(ctx, outcome, step.Pending.Close(outcome.Kind == journal.Failure))
+	})
+	return outcome, err
 }
 
 // stepOutcome encodes how a step ended, or returns its ordinary error.
@@ -116,7 +120,7 @@ func readStep[T any](attempt *engine.Attempt, entry journal.Entry) (value T, err
 	}
 	if err != nil {
 		var none T
-		return none, withhold(attempt, fault.Store("the saved value of step %q of %s no longer fits its type, and is kept: %w", entry.Name, attempt.Key, err))
+		return none, withhold(attempt, unreadable(err, "the saved value of step %q of %s no longer fits its type", entry.Name, attempt.Key))
 	}
 	return value, nil
 }

@@ -27,12 +27,25 @@ type task[Out any] struct {
 
 func (t *task[Out]) Run(ctx context.Context) error {
 	out, err := t.fn(ctx)
-	if failed := failure.Of(err); failed != nil {
-		t.answer.Failure = failure.Protect(failed, t.runner.seal != nil, t.runner.secret)
-		return nil
+	err = DropForeignFinal(ctx, err)
+	failed := failure.Of(err)
+	if failed == nil {
+		t.answer.Out = out
+		return err
 	}
-	t.answer.Out = out
-	return err
+	if journal := engine.AttemptFrom(ctx).Journal; journal != nil && isStored(err) {
+		if err := journal.OpenStep(isStored); err != nil {
+			return err
+		}
+	}
+	t.answer.Failure = failure.Protect(failed, t.runner.seal != nil, t.runner.secret)
+	return nil
+}
+
+// isStored reports whether an error passes on the Final error of a step or a call.
+func isStored(err error) bool {
+	_, stored := errors.AsType[*failure.FinalError](err)
+	return stored
 }
 
 func (t *task[Out]) Content(ctx context.Context) (content result.Content, err error) {
@@ -63,14 +76,20 @@ func (t *task[Out]) Content(ctx context.Context) (content result.Content, err er
 }
 
 // StandIn keeps a failure a failure: a lost result would pass for a success.
-func (t *task[Out]) StandIn() result.Content {
+func (t *task[Out]) StandIn(ctx context.Context) result.Content {
 	failed := t.answer.Failure
 	if failed == nil {
 		return result.Content{Kind: result.Lost}
 	}
 	brief := result.Cause{Type: failed.Type, Message: fmt.Sprintf("%.*s", maxBriefFailure, failed.Message)}
-	data, _ := jsonio.Encode(result.Failure{Cause: brief}) // two strings always encode
-	return result.Content{Kind: result.Failed, Data: data}
+	short := task[Out]{runner: t.runner, key: t.key, answer: Answer[Out]{Failure: failure.Restore(result.Failure{Cause: brief})}}
+	content, err := short.Content(ctx)
+	if err != nil { // The codec has failed, and the text may not go without it.
+		brief.Message = "the call failed for good, but Config.Codec could not encode its error"
+		content.Kind = result.Failed
+		content.Data, _ = jsonio.Encode(result.Failure{Cause: brief}) // two strings always encode
+	}
+	return content
 }
 
 // replay makes a stored outcome the answer.

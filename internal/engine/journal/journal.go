@@ -165,8 +165,14 @@ func appendEntries(data []byte, entries ...Entry) []byte {
 
 var errDamaged = errors.New("it is damaged")
 
+// UnreadableError is in the error of saved work that no retry by this program can
+// read. Unlike a cause beside it, its text quotes none of that work.
+type UnreadableError string
+
+func (e UnreadableError) Error() string { return string(e) }
+
 func damaged(key string) error {
-	return fault.Store("the saved work of %s is damaged, or a later release wrote it", key)
+	return fault.Store("%w", UnreadableError("the saved work of "+key+" is damaged, or a later release wrote it"))
 }
 
 func parse(data []byte) (entries []Entry, err error) {

@@ -101,7 +101,7 @@ func (h Head) Load(ctx context.Context, record *persistence.Record, get result.G
 			if err != nil {
 				return fault.Store("reading the saved work of %s: %w", record.Key, err)
 			} else if page == nil || page.Encoding != pageEncoding {
-				return fault.Store("a page of the saved work is missing: %s", want.Key)
+				return fault.Store("%w", UnreadableError("a page of the saved work is missing: "+want.Key))
 			}
 			chunks[i] = page.Data
 			return nil

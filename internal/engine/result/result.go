@@ -55,7 +55,7 @@ type Failure struct {
 	Wraps []Cause `json:"wraps,omitempty"`
 	// Values has the exported fields of those errors, by Go type.
 	Values map[string]json.RawMessage `json:"values,omitempty"`
-	// Sealed stands for Values where a codec has encoded them.
+	// Sealed is the real Failure, where a codec has encoded it.
 	Sealed []byte `json:"sealed,omitempty"`
 }
 
