@@ -122,7 +122,7 @@ func TestFindsTheDefaultKeysOfKafkaNotificationsAndPipes(t *testing.T) {
 		{consume[events.KafkaRecord], "kafka", "t-0:7", `[{"eventSource": "SelfManagedKafka", ` + kafkaRecord[1:] + `]`},
 		{consume[events.KinesisEventRecord], "kinesis", "k", `[{"eventSource": "aws:kinesis", "eventID": "k", "sequenceNumber": "1"}]`},
 		{consume[events.SNSEventRecord], "sns", "m", batchOf(`{"EventSource": "aws:sns", "Sns": {"MessageId": "m"}}`)},
-		{consume[events.S3EventRecord], "s3", "b/k", batchOf(`{"eventSource": "aws:s3", "eventTime": "2026-01-01T00:00:00Z",
+		{consume[events.S3EventRecord], "s3", "b/k@2026-01-01T00:00:00Z", batchOf(`{"eventSource": "aws:s3", "eventTime": "2026-01-01T00:00:00Z",
 			"s3": {"bucket": {"name": "b"}, "object": {"key": "k"}}}`)},
 	} {
 		args := []string{"show", "--endpoint-url", w.db.URL, "--name", "charge", "--json", "--batch", c.source, "--message", c.id}
@@ -132,6 +132,10 @@ func TestFindsTheDefaultKeysOfKafkaNotificationsAndPipes(t *testing.T) {
 		assert.Contains(t, cli(c.event, "key", "--name", "charge", "--batch", "sqs").stderr, "from "+c.source)
 	}
 	assert.Equal(t, exitUsage, cli(kafkaRecord, "key", "--name", "charge", "--batch", "kafka").code, "by itself it lacks its cluster")
+	tombstone := `{"records": {"t-0": [{"topic": "t", "partition": 0, "offset": 8}]}}`
+	consume[events.KafkaRecord](w, tombstone)
+	byValue := cli(tombstone, "show", "--endpoint-url", w.db.URL, "--name", "charge", "--json", "--batch", "kafka", "--key-path", "value")
+	assert.Equal(t, completed, decode[[]shown](t, byValue)[0].State, "a tombstone has the default key")
 	textOffset := `{"records": {"t-0": [` + strings.Replace(kafkaRecord, "7", `"7"`, 1) + `]}}`
 	assert.Contains(t, cli(textOffset, "key", "--name", "charge", "--batch", "kafka").stderr, "no offset that is a whole number")
 }

@@ -34,7 +34,8 @@ func (v *invocation[R, In, Out]) handle(t *turn) error {
 		}
 		v.config.observe(ctx, m, err)
 	}
-	if permanent && v.config.OnPermanent != nil && t.wait() == nil && v.window.open.Err() == nil {
+	// A record with a defect has no ID that the hook could keep it under.
+	if permanent && v.config.OnPermanent != nil && m.Defect == nil && t.wait() == nil && v.window.open.Err() == nil {
 		return v.park(ctx, m, err)
 	}
 	return err
@@ -71,6 +72,10 @@ func (v *invocation[R, In, Out]) call(ctx context.Context, t *turn, in In) (perm
 			v.config.logNoResult(ctx, m)
 		}
 	}
+	if (failure == nil || permanent) && v.config.Resumable && call.Engine.LeftOpen() {
+		// It runs again either way. Were it acknowledged, a sweep would do that out of order.
+		permanent, failure = false, fault.Store("the outcome of %s was not stored, so its work is not finished", m.Key)
+	}
 	if failure == nil {
 		*m.work = work{by: m, done: true}
 	} else if !m.work.done && !answer.Replayed && t.err == nil { // neither its hook nor its turn, which copies do not share
@@ -89,7 +94,8 @@ func (v *invocation[R, In, Out]) acquire(ctx context.Context, t *turn, call begu
 			return err
 		}
 	}
-	err := call.acquire(ctx, v.config.Wait)
+	call.setPatience(v.config.Wait)
+	err := call.Acquire(ctx)
 	held := m.refusal == nil && errors.Is(err, idempotency.ErrInProgress)
 	switch {
 	case m.work.done && !call.Replays() && (err == nil || held):
@@ -97,7 +103,15 @@ func (v *invocation[R, In, Out]) acquire(ctx context.Context, t *turn, call begu
 	case held && m.Ordered && t.follow() == nil:
 		// A stream is retried at once, so every retry would meet a dead attempt's lease.
 		t.makeRoom()
-		return call.acquire(ctx, v.window.patience(v.function.Runner.Engine.Config().Lease))
+		call.setPatience(v.window.patience(v.function.Runner.Engine.Config().Lease))
+		if !v.claimsAhead() {
+			if t.stepAside(); !call.Engine.Outwait(ctx) {
+				return err
+			} else if err := t.wait(); err != nil {
+				return err
+			}
+		}
+		return call.Acquire(ctx)
 	}
 	return err
 }

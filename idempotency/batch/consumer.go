@@ -18,6 +18,8 @@ type consumer[R Record, In, Out any] struct {
 	decode                    func(R) (In, error)
 	fn                        func(context.Context, In) (Out, error)
 	hasKeyHook, hasReplayHook bool
+	// tombstones is nil unless the source is Kafka.
+	tombstones *keys.Deriver
 	// attaches is set once fn has attached a write. The next message then gains
 	// nothing by an early claim.
 	attaches atomic.Bool
@@ -76,6 +78,9 @@ func (v *invocation[R, In, Out]) identify(m *message) (keys.Identity, error) {
 		}
 	}
 	request := v.function.Identify(ctx, doc.Root(), typed.Given(in))
+	if m.Tombstone && isPermanent(request.Refusal) {
+		return v.tombstones.FromNode(keys.Tenant(ctx), doc.Root())
+	}
 	return keys.Identity{Key: request.Key, Fingerprint: request.Fingerprint}, request.Refusal
 }
 

@@ -71,7 +71,7 @@ func KafkaValue[T any](record events.KafkaRecord) (none T, _ error) {
 		if reflect.TypeFor[T]().Kind() == reflect.Pointer {
 			return none, nil
 		}
-		return none, fmt.Errorf("there is no value; to take such a record as nil, use batch.KafkaValue[*%v]", reflect.TypeFor[T]())
+		return none, fmt.Errorf("it is a tombstone, which has no value; to take that as nil, use batch.KafkaValue[*%v]", reflect.TypeFor[T]())
 	}
 	value, err := base64.StdEncoding.DecodeString(record.Value)
 	if err != nil {

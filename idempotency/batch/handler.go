@@ -9,6 +9,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/internal/source"
 	"github.com/lambdaonce/lambdaonce/internal/typed"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -39,7 +40,8 @@ func DynamoDB(fn func(context.Context, events.DynamoDBEventRecord) error, config
 }
 
 // Kafka makes fn the consumer of topics on Amazon MSK or a self-managed cluster.
-// A record's Key and Value are in base64, and a tombstone's Value is empty.
+// A record's Key and Value are in base64, and a tombstone's Value is empty. If
+// the paths find nothing in a tombstone, it has the default key and no fingerprint.
 func Kafka(fn func(context.Context, events.KafkaRecord) error, config Config) (*Handler, error) {
 	return WrapNoResult(Whole[events.KafkaRecord], fn, config)
 }
@@ -98,6 +100,11 @@ func WrapWith[R Record, In, Out any](
 	c := &consumer[R, In, Out]{
 		config: config, function: function, decode: decode, fn: fn,
 		hasKeyHook: hooks.Key != nil, hasReplayHook: hooks.OnReplay != nil, mayHoldConnection: noTransactions == nil,
+	}
+	if from == source.Kafka {
+		if c.tombstones, err = keys.ForTombstones(keys.Rules{Name: config.Name, Format: config.Format}); err != nil {
+			return nil, fmt.Errorf("batch: %w", err)
+		}
 	}
 	resume := func(ctx context.Context, key string) (idempotency.Outcome, error) {
 		return function.Resume(ctx, key, fn)

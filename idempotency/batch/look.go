@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -68,8 +67,5 @@ type begun[Out any] struct {
 	at time.Time
 }
 
-// acquire waits for an attempt that holds the key for up to patience, from now.
-func (b begun[Out]) acquire(ctx context.Context, patience time.Duration) error {
-	b.Engine.Wait = time.Since(b.at) + patience
-	return b.Acquire(ctx)
-}
+// setPatience says for how long from now it waits for an attempt that holds the key.
+func (b begun[Out]) setPatience(patience time.Duration) { b.Engine.Wait = time.Since(b.at) + patience }

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"math"
 
@@ -62,13 +63,17 @@ func decodeRecord[R Record](node canon.Node) (record R, err error) {
 }
 
 // decodeKafka takes the bytes of headers signed or unsigned. Both are sent, and
-// aws-lambda-go refuses those over 127.
+// aws-lambda-go refuses those over 127. It also takes a partition in quotes, as Pipes may send.
 func decodeKafka(node canon.Node) (events.KafkaRecord, error) {
 	read, err := govalue.Decode[struct {
 		events.KafkaRecord
-		Headers []map[string][]int16 `json:"headers"`
+		Partition json.Number          `json:"partition"`
+		Headers   []map[string][]int16 `json:"headers"`
 	}](node, govalue.Floats)
 	record := read.KafkaRecord
+	if err == nil && read.Partition != "" {
+		record.Partition, err = read.Partition.Int64()
+	}
 	if read.Headers != nil {
 		record.Headers = make([]map[string]events.JSONNumberBytes, len(read.Headers))
 	}

@@ -31,7 +31,7 @@ type FailedError struct {
 // Failure is a message that has failed.
 type Failure struct {
 	// ID is its messageId or eventID, "topic-partition:offset" for Kafka, and
-	// "bucket/key" for S3.
+	// "bucket/key@eventTime#sequencer" for S3.
 	ID  string
 	Err error
 	// Record is its JSON, as paths see it. Only Config.OnPermanent is given that.

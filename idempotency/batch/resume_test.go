@@ -2,6 +2,7 @@ package batch_test
 
 import (
 	"context"
+	"math"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/idempotency/batch"
 	"github.com/lambdaonce/lambdaonce/idempotency/sweep"
 )
 
@@ -91,5 +93,36 @@ func TestAFinalErrorInASweepReachesOnPermanentWithTheNextDelivery(t *testing.T) 
 
 		assert.Empty(t, r.deliver(plain("a")))
 		assert.ErrorContains(t, parked["a"].Err, "boom")
+	})
+}
+
+func TestAMessageThatASweepWouldRunAgainStaysAheadOfItsGroup(t *testing.T) {
+	for _, outcome := range []error{nil, idempotency.Final(errBoom)} {
+		play(t, func(t *testing.T, r *rig) {
+			r.config.Resumable = true
+			parked := r.park(nil)
+			r.when("a1", func(context.Context) error { return outcome })
+			messages := fifo(plain("a1"), plain("a2"), keyed("b1", "order-a1"))
+			r.store.before = refuseResults
+
+			assert.Equal(t, []string{"a1", "a2", "b1"}, r.deliver(messages...))
+			assert.Equal(t, []string{"a1"}, r.runs)
+			assert.Empty(t, parked)
+
+			r.store.before = nil
+			assert.Equal(t, 1, r.sweep().Finished)
+			assert.Empty(t, r.deliver(messages...))
+			assert.Equal(t, []string{"a1", "", "a2"}, r.runs)
+		})
+	}
+}
+
+func TestAResumableMessageIsAcknowledgedIfOnlyItsResultIsLost(t *testing.T) {
+	play(t, func(t *testing.T, r *rig) {
+		r.config.Resumable = true
+		handler, err := batch.Wrap(batch.SQSBody[order], func(context.Context, order) (float64, error) { return math.NaN(), nil }, r.config)
+		require.NoError(t, err)
+
+		assert.Empty(t, failuresOf(t.Context(), t, handler, event(plain("a"))))
 	})
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/idempotency/batch"
+	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 const (
@@ -164,7 +165,7 @@ func TestATombstoneIsNilForAPointerAndIsOtherwiseRefused(t *testing.T) {
 		`{"topic": "orders", "partition": 0, "offset": 2, "key": "YQ==", "value": null}`,
 	})
 	config := defaults()
-	config.KeyPath, config.ReportBatchItemFailures = "powertools_json(powertools_base64(value)).id || [topic, partition, offset]", false
+	config.KeyPath, config.ReportBatchItemFailures = "powertools_json(powertools_base64(value)).id", false
 	var got []*order
 	handler, err := batch.WrapNoResult(batch.KafkaValue[*order], func(_ context.Context, o *order) error {
 		got = append(got, o)
@@ -181,6 +182,74 @@ func TestATombstoneIsNilForAPointerAndIsOtherwiseRefused(t *testing.T) {
 	assert.Equal(t, "orders-0:1", failure.ID)
 	assert.ErrorContains(t, failure.Err, "batch.KafkaValue[*batch_test.order]")
 	assert.ErrorContains(t, failure.Err, "tombstone")
+}
+
+func TestATombstoneThatThePathsCannotReadHasTheDefaultKey(t *testing.T) {
+	const value = "powertools_json(powertools_base64(value))"
+	tombstones := []string{
+		`{"topic": "orders", "partition": 0, "offset": 1}`, `{"topic": "orders", "partition": 0, "offset": 2, "value": null}`,
+		`{"topic": "orders", "partition": 0, "offset": 3, "value": ""}`,
+	}
+	for _, paths := range []idempotency.Config{
+		{KeyPath: value + ".id"}, {FingerprintPath: value + ".amount"}, {KeyPath: value + ".id", KeyOptional: true},
+		{KeyPath: value + ".id", Format: persistence.PowertoolsPython}, {KeyPath: value + ".id", Format: persistence.PowertoolsTypeScript},
+	} {
+		config, runs := defaults(), 0
+		paths.Name, paths.Store, paths.Logger = config.Name, config.Store, config.Logger
+		config.Config = paths
+		handler, err := batch.WrapNoResult(batch.KafkaValue[*order], func(context.Context, *order) error { runs++; return nil }, config)
+		require.NoError(t, err)
+
+		for _, cluster := range []string{msk, msk, managed, managed} {
+			assert.JSONEq(t, allDone, answerOf(t, handler, kafkaEvent(cluster, tombstones)))
+		}
+		assert.Equal(t, 6, runs)
+		if !paths.KeyOptional {
+			assert.NotEqual(t, allDone, answerOf(t, handler, kafkaEvent(msk, []string{kafkaRecord(0, 4, "{}")})), "a value with no key")
+		}
+	}
+}
+
+func TestAPipeMayQuoteAKafkaPartition(t *testing.T) {
+	piped := func(partition string) string {
+		return `{` + msk + `,` + strings.Replace(kafkaRecord(0, 7, "a"), `"partition": 0`, `"partition": `+partition, 1)[1:]
+	}
+	handler, seen := recording(t, batch.Kafka, func(r events.KafkaRecord) bool { return r.Partition == 1 })
+
+	failures := failedBy(t, handler, "["+piped(`"1"`)+","+piped(`"0"`)+","+piped(`"2"`)+"]")
+	require.Len(t, failures, 1)
+	assert.Equal(t, "orders-1:7", failures[0].ID)
+	assert.ErrorIs(t, failures[0].Err, errBoom)
+
+	answerOf(t, handler, "["+piped("0")+","+piped("2")+"]")
+	assert.Len(t, *seen, 3, "quotes do not change the key")
+}
+
+func TestAListThatAPipeHasReshapedIsRefusedWithItsCause(t *testing.T) {
+	queue, _ := recording(t, batch.SQS, nil)
+	_, err := queue.Invoke(t.Context(), []byte(`[{"orderId": "a"}]`))
+	assert.ErrorIs(t, err, idempotency.ErrBadInput)
+	assert.ErrorContains(t, err, "input transformer")
+}
+
+func TestOnPermanentIsNeverGivenOneIDForTwoRecords(t *testing.T) {
+	parked := map[string]bool{}
+	config := defaults()
+	config.OnPermanent = func(_ context.Context, failure batch.Failure) error {
+		assert.False(t, parked[failure.ID], failure.ID)
+		parked[failure.ID] = true
+		return nil
+	}
+	bucket, err := batch.S3(func(ctx context.Context, _ events.S3EventRecord) error { return decline(ctx) }, config)
+	require.NoError(t, err)
+
+	answerOf(t, bucket, listOf(s3Record("ObjectCreated:Put", "a", "01", "00"), s3Record("ObjectCreated:Put", "a", "02", "00"),
+		s3Record("ObjectRestore:Completed", "a", "02", "01"), s3Record("ObjectTagging:Put", "a", "", "02"), s3Record("ObjectTagging:Put", "a", "", "03")))
+	assert.Len(t, parked, 5)
+
+	failures := failedBy(t, bucket, listOf(`{}`, s3Record("ObjectCreated:Put", "b", "01", "00")))
+	assert.Equal(t, "record 0", failures[0].ID, "which another batch can have too")
+	assert.Len(t, parked, 6)
 }
 
 func s3Record(name, key, sequencer, eventTime string) string {

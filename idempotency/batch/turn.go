@@ -16,7 +16,7 @@ type turn struct {
 }
 
 // wait returns nil once the message may run or be acknowledged, and gives the same
-// answer from then on.
+// answer until stepAside.
 func (t *turn) wait() error {
 	if t.came || t.follow() != nil {
 		return t.err
@@ -83,11 +83,17 @@ func (t *turn) leaveSeat() {
 	}
 }
 
-func (t *turn) end() {
-	close(t.message.ended)
+// stepAside gives the turn up until the next wait.
+func (t *turn) stepAside() {
 	t.leaveSeat()
 	if t.counted {
 		<-t.schedule.unfinished
 	}
+	t.came, t.counted = false, false
+}
+
+func (t *turn) end() {
+	close(t.message.ended)
+	t.stepAside()
 	t.schedule.notices <- notice{t.message, ended}
 }

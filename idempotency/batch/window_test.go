@@ -2,6 +2,7 @@ package batch_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"time"
 
@@ -80,6 +81,35 @@ func TestAnOrderedMessageWaitsOutADeadAttemptsLease(t *testing.T) {
 			assert.Equal(t, []string{"b1", "a1", "a2"}, r.runs, "the other group does not wait")
 			assert.Equal(t, idempotency.OutcomeCompleted, r.outcomes["a1"])
 		})
+	}
+}
+
+func TestOtherGroupsRunWhileAMessageThatCannotClaimAheadWaitsForItsKey(t *testing.T) {
+	for _, resumable := range []bool{true, false} {
+		for timeout, failed := range map[time.Duration][]string{time.Second: {"a1", "a2"}, time.Minute: nil} {
+			play(t, func(t *testing.T, r *rig) {
+				r.config.Resumable, r.config.HoldAbandoned = resumable, !resumable
+				r.when("elsewhere", func(context.Context) error {
+					time.Sleep(5 * time.Second)
+					return errBoom
+				})
+				var other sync.WaitGroup
+				defer other.Wait()
+				handler := r.handler()
+				other.Go(func() { failuresOf(t.Context(), t, handler, event(keyed("elsewhere", "order-a1"))) })
+				time.Sleep(time.Second)
+				r.onLambda(t, timeout)
+
+				got := r.deliver(fifo(plains("a1", "a2", "b1")...)...)
+
+				r.mu.Lock()
+				defer r.mu.Unlock()
+				assert.Equal(t, "b1", r.runs[min(1, len(r.runs)-1)])
+				if resumable { // Under HoldAbandoned, the other attempt's error leaves the key to an operator.
+					assert.Equal(t, failed, got)
+				}
+			})
+		}
 	}
 }
 

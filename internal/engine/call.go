@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -68,8 +69,8 @@ type Call struct {
 	lookedAt time.Time
 	// input is the request's, sealed.
 	input *journal.Entry
-	// held is a claim that has been neither run nor given back.
-	held *Held
+	// held is a claim that has been neither run nor given back, and claimed the latest.
+	held, claimed *Held
 	// gaveUp is when a write of finished work last ran out of budget.
 	gaveUp atomic.Pointer[time.Time]
 
@@ -99,6 +100,19 @@ func (c *Call) Look(ctx context.Context) {
 	if seen, err := c.get(ctx, c.key); err == nil && seen != nil && !seen.Running(c.lookedAt) {
 		c.seen = seen
 	}
+}
+
+// Outwait waits as Acquire would for a running attempt, but claims nothing. It
+// returns false if that attempt is still running, and leaves any fault to Acquire.
+func (c *Call) Outwait(ctx context.Context) bool {
+	ctx, cancel := c.timing.workContext(ctx)
+	defer cancel()
+	asked := time.Now()
+	seen, err := c.get(ctx, c.key)
+	if err == nil {
+		_, err = c.outwait(ctx, seen, asked)
+	}
+	return !errors.Is(err, fault.ErrInProgress)
 }
 
 // Acquire ends with the key held, with its outcome, or with an error, after
@@ -136,12 +150,18 @@ func (c *Call) Acquire(ctx context.Context) (*Held, *Stored, error) {
 		}
 		asked = time.Now()
 		c.held, err = c.claim(ctx, free)
+		c.claimed = c.held
 		var refused bool
 		if seen, refused = refusal(err); !refused {
 			return c.held, nil, err
 		}
 	}
 	return nil, nil, c.contended()
+}
+
+// LeftOpen reports whether the function had an outcome that did not complete the record.
+func (c *Call) LeftOpen() bool {
+	return c.event.Outcome == oncetype.OutcomeUnstored && c.claimed.record.Status != persistence.Completed
 }
 
 // RunUnprotected runs a function with no record. The reason, if any, is reported.

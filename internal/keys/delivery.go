@@ -13,6 +13,12 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/source"
 )
 
+// ForTombstones returns the Deriver for a Kafka record with no value, which serves
+// if the rules cannot read that record. It gives the default key and no fingerprint.
+func ForTombstones(rules Rules) (*Deriver, error) {
+	return New(Rules{Name: rules.Name, KeyPath: source.Kafka.KeyPath("", rules.Format), Format: rules.Format})
+}
+
 // checkKey refuses a selection with one of AWS's events whose hash does not stand
 // for one request.
 func checkKey(value any) error {

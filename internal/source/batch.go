@@ -54,6 +54,8 @@ type Record struct {
 	Group   string
 	// Redelivered says that the source has delivered it before.
 	Redelivered bool
+	// Tombstone says that it is a Kafka record with no value.
+	Tombstone bool
 	// Defect is why it must not run and cannot be named in a response.
 	Defect error
 	// Hint is what may explain a failure to decode it or to find its key.

@@ -2,6 +2,7 @@ package source
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
@@ -24,6 +25,9 @@ type Delivery struct {
 func (d *Delivery) Foreign() error {
 	if len(d.Records) == 0 || slices.ContainsFunc(d.Records, func(r Record) bool { return r.Defect == nil }) {
 		return nil
+	}
+	if d.piped {
+		return fmt.Errorf("%w; a pipe's input transformer or enrichment must leave the records in their source's form", d.Records[0].Defect)
 	}
 	return d.Records[0].Defect
 }

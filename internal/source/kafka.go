@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -19,7 +20,8 @@ var Kafka = &Batch{
 	}},
 	// A self-managed cluster has no ARN and its brokers can change, so the record's
 	// content stands for it. The time tells apart topics that were deleted and made again.
-	identity:    "[eventSourceArn || [key || 'none', value || 'none'], topic, partition, offset, timestamp || `0`]",
+	// Pipes may put the partition in quotes.
+	identity:    "[eventSourceArn || [key || 'none', value || 'none'], topic, to_number(partition), offset, timestamp || `0`]",
 	services:    kafkaServices,
 	find:        findKafka,
 	label:       labelKafka,
@@ -49,11 +51,10 @@ func findKafka(event canon.Node, add func(canon.Node, Record)) error {
 
 func labelKafka(record canon.Node, r *Record) error {
 	if r.Ordered = true; r.Group == "" {
-		r.Group = Text(record, "topic") + "-" + integer(record, "partition")
+		r.Group = Text(record, "topic") + "-" + cmp.Or(integer(record, "partition"), Text(record, "partition"))
 	}
-	if !is(member(record, "value"), canon.String) {
-		r.Hint = "it is a tombstone, which has no value"
-	}
+	value := member(record, "value")
+	r.Tombstone = !is(value, canon.String) || string(value.Raw()) == `""`
 	if r.Sequence = integer(record, "offset"); r.Sequence == "" {
 		return errors.New("has no offset that is a whole number")
 	}

@@ -33,8 +33,13 @@ func findS3(event canon.Node, add func(canon.Node, Record)) error {
 func labelS3(record canon.Node, r *Record) error {
 	s3 := member(record, "s3")
 	key := Text(s3, "object", "key")
-	if r.ID = Text(s3, "bucket", "name") + "/" + key; key == "" {
+	if key == "" {
 		return errors.New("has no s3.object.key")
+	}
+	// An object has many events, and some repeat the sequencer of its creation.
+	r.ID = Text(s3, "bucket", "name") + "/" + key + "@" + Text(record, "eventTime")
+	if sequencer := Text(s3, "object", "sequencer"); sequencer != "" {
+		r.ID += "#" + sequencer
 	}
 	return nil
 }
