@@ -124,7 +124,7 @@ func appendAll(line []byte, texts ...string) []byte {
 }
 
 func appendMember(line []byte, name, value string) []byte {
-	line = appendString(append(line, ','), name)
+	line = canon.AppendQuoted(append(line, ','), name)
 	return appendString(append(line, ':'), value)
 }
 

@@ -1,6 +1,7 @@
 package emf
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -20,40 +21,26 @@ const (
 )
 
 const (
-	calls          = "Calls"
-	runs           = "Runs"
-	takeovers      = "Takeovers"
-	cacheHits      = "CacheHits"
-	storeRequests  = "StoreRequests"
-	storeLatency   = "StoreLatency"
-	stepsRun       = "StepsRun"
-	stepsReplayed  = "StepsReplayed"
-	stepsUnvisited = "StepsUnvisited"
-
-	maxMeasures = 10 // those above, and one for the outcome
+	storeLatency = "StoreLatency"
+	maxMeasures  = 10 // a call's counts, and the latency
 )
 
-type counter struct {
-	outcome idempotency.Outcome
-	name    string
-}
-
 // counters leaves out only OutcomeCompleted, which is every other run.
-var counters = []counter{
-	{idempotency.OutcomeReplayed, "Replays"},
-	{idempotency.OutcomeInProgress, "Conflicts"},
-	{idempotency.OutcomeMismatch, "Mismatches"},
-	{idempotency.OutcomeFinal, "FinalErrors"},
-	{idempotency.OutcomeFailed, "Failures"},
-	{idempotency.OutcomeInterrupted, "Interruptions"},
-	{idempotency.OutcomeLeaseLost, "LostLeases"},
-	{idempotency.OutcomeUnstored, "UnstoredResults"},
-	{idempotency.OutcomeUnprotected, "UnprotectedRuns"},
-	{idempotency.OutcomeAbandoned, "Abandoned"},
-	{idempotency.OutcomeResultLost, "LostResults"},
-	{idempotency.OutcomeStoreFailed, "StoreFailures"},
-	{idempotency.OutcomeRefused, "Refusals"},
-	{idempotency.OutcomeNotStarted, "NotStarted"},
+var counters = map[idempotency.Outcome]string{
+	idempotency.OutcomeReplayed:    "Replays",
+	idempotency.OutcomeInProgress:  "Conflicts",
+	idempotency.OutcomeMismatch:    "Mismatches",
+	idempotency.OutcomeFinal:       "FinalErrors",
+	idempotency.OutcomeFailed:      "Failures",
+	idempotency.OutcomeInterrupted: "Interruptions",
+	idempotency.OutcomeLeaseLost:   "LostLeases",
+	idempotency.OutcomeUnstored:    "UnstoredResults",
+	idempotency.OutcomeUnprotected: "UnprotectedRuns",
+	idempotency.OutcomeAbandoned:   "Abandoned",
+	idempotency.OutcomeResultLost:  "LostResults",
+	idempotency.OutcomeStoreFailed: "StoreFailures",
+	idempotency.OutcomeRefused:     "Refusals",
+	idempotency.OutcomeNotStarted:  "NotStarted",
 }
 
 type measure struct {
@@ -63,33 +50,34 @@ type measure struct {
 
 func count(name string, n int) measure { return measure{name, "Count", float64(n)} }
 
+func countIf(name string, happened bool) measure {
+	if happened {
+		return count(name, 1)
+	}
+	return count(name, 0)
+}
+
+func callCounts(event idempotency.Event) [maxMeasures - 1]measure {
+	counter, counted := counters[event.Outcome]
+	return [...]measure{
+		count("Calls", 1), countIf("Runs", event.Attempt > 0), countIf(counter, counted),
+		countIf("Takeovers", event.Takeover), countIf("CacheHits", event.Cached),
+		count("StepsRun", event.StepsRun), count("StepsReplayed", event.StepsReplayed), count("StepsUnvisited", event.StepsUnvisited),
+		count("StoreRequests", event.StoreRequests),
+	}
+}
+
 // appendMeasures leaves out the counts that are zero, since a metric is billed
 // only for the hours in which it gets values.
 func appendMeasures(measures []measure, event idempotency.Event) []measure {
-	measures = append(measures, count(calls, 1))
-	if event.Attempt > 0 {
-		measures = append(measures, count(runs, 1))
-	}
-	if i := slices.IndexFunc(counters, func(c counter) bool { return c.outcome == event.Outcome }); i >= 0 {
-		measures = append(measures, count(counters[i].name, 1))
-	}
-	if event.Takeover {
-		measures = append(measures, count(takeovers, 1))
-	}
-	if event.Cached {
-		measures = append(measures, count(cacheHits, 1))
-	}
-	for _, steps := range [...]measure{
-		count(stepsRun, event.StepsRun), count(stepsReplayed, event.StepsReplayed), count(stepsUnvisited, event.StepsUnvisited),
-	} {
-		if steps.value > 0 {
-			measures = append(measures, steps)
+	for _, m := range callCounts(event) {
+		if m.value > 0 {
+			measures = append(measures, m)
 		}
 	}
 	if event.StoreRequests > 0 {
 		mean := event.StoreTime / time.Duration(event.StoreRequests)
-		measures = append(measures, count(storeRequests, event.StoreRequests),
-			measure{storeLatency, "Milliseconds", float64(mean.Microseconds()) / 1000})
+		measures = append(measures, measure{storeLatency, "Milliseconds", float64(mean.Microseconds()) / 1000})
 	}
 	return measures
 }
@@ -105,12 +93,12 @@ func sweepMeasures(report sweep.Report) []measure {
 // isMember reports whether lines may have a member of this name.
 func isMember(name string) bool {
 	switch name {
-	case "_aws", nameMember, outcomeMember, keyMember, requestMember, calls, runs, takeovers, cacheHits, storeRequests, storeLatency,
-		stepsRun, stepsReplayed, stepsUnvisited:
+	case "_aws", nameMember, outcomeMember, keyMember, requestMember, storeLatency:
 		return true
 	case levelMember, timeMember:
 		return levelToPass() != ""
 	}
-	return slices.ContainsFunc(counters, func(c counter) bool { return c.name == name }) ||
-		slices.ContainsFunc(sweepMeasures(sweep.Report{}), func(m measure) bool { return m.name == name })
+	counts := callCounts(idempotency.Event{})
+	return slices.Contains(slices.Collect(maps.Values(counters)), name) ||
+		slices.ContainsFunc(append(counts[:], sweepMeasures(sweep.Report{})...), func(m measure) bool { return m.name == name })
 }
