@@ -30,12 +30,6 @@ func (t *trial) unfinished(name string) persistence.Record {
 	return record
 }
 
-func (t *trial) lister() persistence.Lister {
-	lister, err := persistence.As[persistence.Lister](t.store)
-	t.NoError(err)
-	return lister
-}
-
 // lists expects the query to find these among the keys with the prefix.
 func (t *trial) lists(query persistence.Query, prefix string, records ...persistence.Record) {
 	want, got := map[string]*persistence.Record{}, map[string]*persistence.Record{}
@@ -44,7 +38,7 @@ func (t *trial) lists(query persistence.Query, prefix string, records ...persist
 	}
 	for began := time.Now(); ; time.Sleep(listingPause) {
 		clear(got)
-		for page, err := range t.lister().List(t.ctx, query) {
+		for page, err := range as[persistence.Lister](t).List(t.ctx, query) {
 			t.NoError(err)
 			for _, record := range page.Records {
 				if query.Name != "" || strings.HasPrefix(record.Key, prefix) {
@@ -98,7 +92,7 @@ func listsUntilCompleted(t *trial) {
 
 func listingStops(t *trial) {
 	t.put(t.running(), t.absent())
-	for _, err := range t.lister().List(t.ctx, persistence.Query{}) {
+	for _, err := range as[persistence.Lister](t).List(t.ctx, persistence.Query{}) {
 		t.NoError(err)
 		break // Go panics if the store yields again.
 	}
@@ -106,7 +100,7 @@ func listingStops(t *trial) {
 	ctx, cancel := context.WithCancel(t.ctx)
 	cancel()
 	var last error
-	for _, last = range t.lister().List(ctx, persistence.Query{}) {
+	for _, last = range as[persistence.Lister](t).List(ctx, persistence.Query{}) {
 		continue
 	}
 	t.ErrorIs(last, context.Canceled, "a listing that was cut short must not look whole")

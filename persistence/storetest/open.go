@@ -34,16 +34,10 @@ func RunOpenTransactions(t *testing.T, store persistence.Store, ledger OpenLedge
 	})
 }
 
-func (t *trial) beginner() persistence.Beginner {
-	beginner, err := persistence.As[persistence.Beginner](t.store)
-	t.NoError(err)
-	return beginner
-}
-
 // begin stores the record, and opens a transaction that has added a row under its key.
 func (l OpenLedger) begin(ctx context.Context, t *trial, record persistence.Record) persistence.Transaction {
 	t.put(record, t.absent())
-	tx, err := t.beginner().Begin(ctx, record)
+	tx, err := as[persistence.Beginner](t).Begin(ctx, record)
 	t.NoError(err)
 	t.NoError(l.Insert(t.ctx, tx.Handle(), record.Key))
 	return tx
@@ -90,11 +84,11 @@ func (l OpenLedger) rollsBack(t *trial) {
 
 func (OpenLedger) needsHeldRecord(t *trial) {
 	record := t.running()
-	_, err := t.beginner().Begin(t.ctx, record)
+	_, err := as[persistence.Beginner](t).Begin(t.ctx, record)
 	t.Nil(t.refusal(err), "RefusedError.Stored")
 	t.put(record, t.absent())
 
-	_, err = t.beginner().Begin(t.ctx, revised(record))
+	_, err = as[persistence.Beginner](t).Begin(t.ctx, revised(record))
 	t.same(&record, t.refusal(err), "RefusedError.Stored")
 	t.put(revised(record), t.still(record))
 }

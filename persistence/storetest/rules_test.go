@@ -104,13 +104,13 @@ func (a *aliasing) Get(ctx context.Context, key string) (*record, error) {
 	return r, err
 }
 
-type verdict struct{ failed bool }
+type quietT struct{ failed bool }
 
-func (v *verdict) Errorf(string, ...any) { v.failed = true }
-func (v *verdict) FailNow()              { runtime.Goexit() }
+func (v *quietT) Errorf(string, ...any) { v.failed = true }
+func (v *quietT) FailNow()              { runtime.Goexit() }
 
 func fails(t *testing.T, store persistence.Store, check func(*trial)) bool {
-	var v verdict
+	var v quietT
 	synctest.Test(t, func(t *testing.T) {
 		var done sync.WaitGroup
 		done.Go(func() { check(newTrial(t.Context(), &v, store)) })

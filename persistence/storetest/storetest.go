@@ -45,6 +45,13 @@ func newTrial(ctx context.Context, t require.TestingT, store persistence.Store) 
 	return &trial{require.New(t), ctx, store, time.Now().Truncate(time.Second)}
 }
 
+// as expects the store to have an ability.
+func as[Ability persistence.Store](t *trial) Ability {
+	ability, err := persistence.As[Ability](t.store)
+	t.NoError(err)
+	return ability
+}
+
 // running returns a first attempt's record under a new key. A store may drop a
 // record as soon as it expires, so rules move Condition.Now forward instead.
 func (t *trial) running() persistence.Record {

@@ -32,21 +32,15 @@ func (l Ledger) rules() []rule {
 	}
 }
 
-func (t *trial) transactor() persistence.Transactor {
-	transactor, err := persistence.As[persistence.Transactor](t.store)
-	t.NoError(err)
-	return transactor
-}
-
 func (l Ledger) commit(t *trial, record persistence.Record, when persistence.Condition, ids ...string) error {
 	var writes []persistence.Write
 	for _, id := range ids {
 		writes = append(writes, l.Insert(record.Key+"/"+id))
 	}
-	if err := t.transactor().CheckWrites(record.Key, writes); err != nil {
+	if err := as[persistence.Transactor](t).CheckWrites(record.Key, writes); err != nil {
 		return err
 	}
-	return t.transactor().Commit(t.ctx, record, when, writes)
+	return as[persistence.Transactor](t).Commit(t.ctx, record, when, writes)
 }
 
 func (l Ledger) has(t *trial, record persistence.Record, id string) bool {
@@ -102,7 +96,7 @@ func (l Ledger) oneWinner(t *trial) {
 func foreignWrite(t *trial) {
 	type foreign struct{}
 	record, writes := t.running(), []persistence.Write{foreign{}}
-	t.Error(t.transactor().CheckWrites(record.Key, writes), "CheckWrites")
-	t.Error(t.transactor().Commit(t.ctx, record, t.absent(), writes), "Commit")
+	t.Error(as[persistence.Transactor](t).CheckWrites(record.Key, writes), "CheckWrites")
+	t.Error(as[persistence.Transactor](t).Commit(t.ctx, record, t.absent(), writes), "Commit")
 	t.holds(record.Key, nil)
 }
