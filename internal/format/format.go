@@ -18,6 +18,8 @@ type Rules struct {
 	Dialect canon.Dialect
 	Digest  func(sum []byte) string
 
+	// ResultAsText says that an item holds its result as JSON text, not as attributes.
+	ResultAsText bool
 	// Refused are the JMESPath functions that give another value there.
 	Refused []string
 	// KeepsPoint says that 1.0 is not 1, OrdersStrings that < compares strings,
@@ -31,7 +33,7 @@ func Of(format persistence.Format) Rules {
 	switch format {
 	case persistence.PowertoolsPython:
 		return Rules{
-			Shared: true, Dialect: canon.Python, Digest: hex.EncodeToString,
+			Shared: true, Dialect: canon.Python, Digest: hex.EncodeToString, ResultAsText: true,
 			Refused: []string{"keys", "values", "sum", "avg"}, KeepsPoint: true, OrdersStrings: true, BareLiterals: true,
 		}
 	case persistence.PowertoolsTypeScript:
@@ -39,3 +41,6 @@ func Of(format persistence.Format) Rules {
 	}
 	return Rules{}
 }
+
+// Known reports whether this release has the format.
+func Known(format persistence.Format) bool { return format == persistence.Native || Of(format).Shared }

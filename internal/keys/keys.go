@@ -45,7 +45,7 @@ func New(rules Rules) (*Deriver, error) {
 		return nil, fmt.Errorf("Name: %w", err) //nolint:staticcheck // It starts with a field's name.
 	}
 	d := &Deriver{name: rules.Name, format: format.Of(rules.Format)}
-	if rules.Format != persistence.Native && !d.format.Shared {
+	if !format.Known(rules.Format) {
 		return nil, fmt.Errorf("Format: %q is not a known format", rules.Format) //nolint:staticcheck // It starts with a field's name.
 	}
 	var err error

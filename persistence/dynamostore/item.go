@@ -79,10 +79,10 @@ func (l *layout) encode(record persistence.Record) item {
 		if !record.Started.IsZero() {
 			enterIndex(it, &record)
 		}
-	case l.format == persistence.Native:
+	case !l.rules.Shared:
 		dataAttr = l.DataAttr
 	default:
-		if result, ok := powertoolsResult(l.format, record); ok {
+		if result, ok := powertoolsResult(l.rules, record); ok {
 			it[l.DataAttr] = result
 			return it
 		}
@@ -142,13 +142,13 @@ func (l *layout) decode(key string, it item) (*persistence.Record, error) {
 		if millis > 0 {
 			record.LeaseEnd = time.UnixMilli(millis)
 		}
-	case l.format != persistence.Native:
+	case l.rules.Shared:
 		if leased {
 			// Powertools completed the item and left the rest as it was. The
 			// attempt that is named there must not take the result for its own.
 			record.Owner, record.Encoding, record.Released = "", "", false
 		}
-		record.Data = r.powertoolsResult(l.format, l.DataAttr)
+		record.Data = r.powertoolsResult(l.rules, l.DataAttr)
 	case leased || !ours || !is[*types.AttributeValueMemberB](it[l.DataAttr]):
 		return nil, cmp.Or(r.err, errors.New("its result is not in this library's own format: if it is shared with Powertools, set the format"))
 	default:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -50,6 +51,7 @@ var tableName = regexp.MustCompile(`^(arn:\S+:table/)?[\w.-]+$`)
 type layout struct {
 	Options // with the defaults filled in
 	format  persistence.Format
+	rules   format.Rules // the format's
 }
 
 func newLayout(options *Options) layout {

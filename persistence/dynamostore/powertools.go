@@ -8,6 +8,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -25,7 +26,7 @@ const (
 
 // powertoolsResult returns a completed record's result as Powertools stores
 // it, unless Powertools could not replay it.
-func powertoolsResult(format persistence.Format, record persistence.Record) (types.AttributeValue, bool) {
+func powertoolsResult(rules format.Rules, record persistence.Record) (types.AttributeValue, bool) {
 	if record.Encoding != "" {
 		return nil, false
 	}
@@ -34,7 +35,7 @@ func powertoolsResult(format persistence.Format, record persistence.Record) (typ
 		return nil, false
 	}
 	defer doc.Release()
-	if format == persistence.PowertoolsPython {
+	if rules.ResultAsText {
 		return text(string(record.Data)), true
 	}
 	value, ok := attributeOf(doc.Root(), 1)
@@ -99,11 +100,11 @@ func numberFits(literal string) bool {
 }
 
 // powertoolsResult reads a result that Powertools could have stored, as JSON.
-func (r *itemReader) powertoolsResult(format persistence.Format, name string) []byte {
+func (r *itemReader) powertoolsResult(rules format.Rules, name string) []byte {
 	switch {
 	case r.item[name] == nil:
 		return []byte("null")
-	case format == persistence.PowertoolsPython:
+	case rules.ResultAsText:
 		return []byte(r.text(name))
 	}
 	data, err := jsonio.Encode(plainValue(r.item[name]))

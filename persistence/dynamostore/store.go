@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -74,17 +75,15 @@ func (s *Store) Validate() error { return s.invalid }
 func (s *Store) CloseIdleConnections() { s.pool.closeIdle() }
 
 // WithFormat implements [persistence.Formatter].
-func (s *Store) WithFormat(format persistence.Format) (persistence.Store, error) {
-	switch format {
-	case persistence.Native, persistence.PowertoolsPython, persistence.PowertoolsTypeScript:
-		if format == s.layout.format {
-			return s, nil
-		}
-		view := *s
-		view.layout.format = format
-		return &view, nil
+func (s *Store) WithFormat(wanted persistence.Format) (persistence.Store, error) {
+	if !format.Known(wanted) {
+		return nil, fmt.Errorf("dynamostore: unknown format %q", wanted)
+	} else if wanted == s.layout.format {
+		return s, nil
 	}
-	return nil, fmt.Errorf("dynamostore: unknown format %q", format)
+	view := *s
+	view.layout.format, view.layout.rules = wanted, format.Of(wanted)
+	return &view, nil
 }
 
 // Get implements [persistence.Store] with one consistent read.
