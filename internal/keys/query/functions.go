@@ -42,7 +42,7 @@ func (m *machine) checkCall(n node) error {
 			return fmt.Errorf("argument %d of %s() must not start with &", i+1, name)
 		}
 	}
-	if slices.Contains(m.rules.Refused, name) {
+	if slices.Contains(m.expr.rules.Refused, name) {
 		return fmt.Errorf("%s() would give another hash than it does in Powertools", name)
 	}
 	return nil
@@ -86,7 +86,7 @@ func (m *machine) function(n node, written []node) node {
 	for i, arg := range args {
 		if !isReference(arg) {
 			args[i] = m.through(func(value any) (any, error) {
-				m.builtin, m.fedHollow = name, m.fedHollow || isHollow(value)
+				m.search.builtin, m.search.fedHollow = name, m.search.fedHollow || isHollow(value)
 				if text, ok := value.(string); ok && name == "reverse" && !utf8.ValidString(text) {
 					return nil, errors.New("reverse() would lose a lone surrogate")
 				}
@@ -137,7 +137,7 @@ func (m *machine) adopt(doc *canon.Document, err error) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.decoded = append(m.decoded, doc)
+	m.search.decoded = append(m.search.decoded, doc)
 	return m.valueOf(doc.Root())
 }
 
@@ -147,8 +147,8 @@ func (m *machine) inflate(text string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := gunzip.Bytes(packed, int64(canon.MaxSize-m.inflated))
-	m.inflated += len(data)
+	data, err := gunzip.Bytes(packed, int64(canon.MaxSize-m.search.inflated))
+	m.search.inflated += len(data)
 	switch {
 	case errors.Is(err, gunzip.ErrTooLarge):
 		return nil, fmt.Errorf("once inflated, %w", canon.ErrTooLarge)
@@ -188,7 +188,7 @@ func typeOf(value any) string {
 
 // isNothing reports whether a conversion would dress up a missing value as a real one.
 func (m *machine) isNothing(value any) bool {
-	return m.purpose == Key && IsEmpty(value) || m.purpose == Fingerprint && allNull(value) || m.madeOfNothing(value)
+	return m.expr.purpose == Key && IsEmpty(value) || m.expr.purpose == Fingerprint && allNull(value) || m.madeOfNothing(value)
 }
 
 func (m *machine) toString(value any) (any, error) {
@@ -198,10 +198,10 @@ func (m *machine) toString(value any) (any, error) {
 	if m.isNothing(value) {
 		return nil, nil
 	}
-	if kind := typeOf(value); m.rules.Shared && (kind == "array" || kind == "object") {
+	if kind := typeOf(value); m.expr.rules.Shared && (kind == "array" || kind == "object") {
 		return nil, errors.New("to_string() of an array or object depends, in Powertools, on how the event was written")
 	}
-	text, err := m.rules.Dialect.Append(nil, value)
+	text, err := m.expr.rules.Dialect.Append(nil, value)
 	return string(text), err
 }
 

@@ -28,7 +28,7 @@ func isHollow(value any) bool {
 
 // madeOfNothing reports whether value is what sum, join or the like makes of a hollow list.
 func (m *machine) madeOfNothing(value any) bool {
-	return m.fedHollow && (value == 0.0 || IsEmpty(value))
+	return m.search.fedHollow && (value == 0.0 || IsEmpty(value))
 }
 
 // allNull reports whether the expression put nothing but nulls together.

@@ -94,14 +94,14 @@ func (e *Expression) Select(root canon.Node, use func(value any) error) error {
 		}
 	}
 	defer func() {
-		for _, doc := range m.decoded {
+		for _, doc := range m.search.decoded {
 			doc.Release()
 		}
-		clear(m.decoded)
-		if m.inflated > collectAfter {
+		clear(m.search.decoded)
+		if m.search.inflated > collectAfter {
 			runtime.GC()
 		}
-		m.state = state{decoded: m.decoded[:0]}
+		m.search = search{decoded: m.search.decoded[:0]}
 		e.machines.Put(m)
 	}()
 	value, err := m.run(root)
@@ -114,15 +114,15 @@ func (e *Expression) Select(root canon.Node, use func(value any) error) error {
 // machine runs one search at a time. go-jmespath gives functions no context,
 // so each machine has a program of its own, with functions bound to its state.
 type machine struct {
-	*Expression
+	expr    *Expression
 	program program
 	written node            // the syntax tree before it was rewritten
 	names   map[string]bool // every member name in the expression
-	state
+	search  search
 }
 
-// state is what one search has met so far.
-type state struct {
+// search is what one evaluation has met so far.
+type search struct {
 	decoded    []*canon.Document
 	inflated   int
 	err        error  // the first error of ours, which go-jmespath may reword
@@ -143,35 +143,35 @@ func (e *Expression) newMachine() (*machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &machine{Expression: e, program: p, written: *p.root, names: map[string]bool{}}
+	m := &machine{expr: e, program: p, written: *p.root, names: map[string]bool{}}
 	*p.root, err = m.rewrite(m.written, false)
 	return m, err
 }
 
 func (m *machine) run(root canon.Node) (any, error) {
 	value, err := m.evaluate(root)
-	if m.err != nil {
-		return nil, m.err
+	if m.search.err != nil {
+		return nil, m.search.err
 	}
 	var reasons, parts []string
 	switch {
-	case len(m.emptyParts) > 0:
+	case len(m.search.emptyParts) > 0:
 		var labels []string
-		for _, part := range m.emptyParts {
+		for _, part := range m.search.emptyParts {
 			parts, labels = append(parts, part.text), append(labels, fmt.Sprintf("part %d (%s)", part.index+1, part.text))
 		}
 		reasons = append(reasons, "nothing for "+strings.Join(labels, " and "))
-	case err != nil && m.nearMiss == "":
+	case err != nil && m.search.nearMiss == "":
 		return nil, err
-	case m.purpose == Key && IsEmpty(value), m.purpose == Fingerprint && allNull(value), m.madeOfNothing(value):
+	case m.expr.purpose == Key && IsEmpty(value), m.expr.purpose == Fingerprint && allNull(value), m.madeOfNothing(value):
 		reasons = append(reasons, "nothing")
-	case m.nearMiss == "":
+	case m.search.nearMiss == "":
 		return value, nil
 	default:
 		reasons = append(reasons, "too little")
 	}
-	if m.nearMiss != "" {
-		reasons = append(reasons, m.nearMiss)
+	if m.search.nearMiss != "" {
+		reasons = append(reasons, m.search.nearMiss)
 	}
 	return nil, MissingError{parts, "selects " + strings.Join(reasons, ": ")}
 }
@@ -183,16 +183,16 @@ func (m *machine) evaluate(root canon.Node) (value any, err error) {
 			return
 		}
 		switch {
-		case m.builtin == "":
+		case m.search.builtin == "":
 			err = errors.New("it cannot be evaluated on this input")
-		case m.sawLiteral:
-			err = fmt.Errorf("%s() was given a value of the wrong type, or a number that it cannot compute with exactly", m.builtin)
+		case m.search.sawLiteral:
+			err = fmt.Errorf("%s() was given a value of the wrong type, or a number that it cannot compute with exactly", m.search.builtin)
 		default:
-			err = fmt.Errorf("%s() was given null or a value of the wrong type", m.builtin)
+			err = fmt.Errorf("%s() was given null or a value of the wrong type", m.search.builtin)
 		}
 	}()
 	if value, err = m.valueOf(root); err != nil {
-		m.err = err
+		m.search.err = err
 		return nil, err
 	}
 	return m.program.Search(value)

@@ -24,7 +24,7 @@ func (m *machine) rewrite(n node, inCondition bool) (node, error) {
 		}
 	}
 	n.children = kids
-	partsMatter := m.purpose == Key && !inCondition
+	partsMatter := m.expr.purpose == Key && !inCondition
 
 	switch n.nodeType {
 	case nodeField:
@@ -85,12 +85,12 @@ func (m *machine) check(n node) error {
 			return errors.New("a slice's step cannot be 0")
 		}
 	case nodeValueProjection:
-		if m.purpose != Search {
+		if m.expr.purpose != Search {
 			return errors.New("* on an object has no defined order: select the object itself, or name its members")
 		}
 	case nodeHash:
 		for i, pair := range n.children {
-			if m.purpose != Search && slices.ContainsFunc(n.children[:i], func(earlier node) bool { return earlier.value == pair.value }) {
+			if m.expr.purpose != Search && slices.ContainsFunc(n.children[:i], func(earlier node) bool { return earlier.value == pair.value }) {
 				return fmt.Errorf("{…} names %q twice, so only the last would count", pair.value)
 			}
 		}
@@ -109,8 +109,8 @@ func isReference(n node) bool { return n.nodeType == nodeReference }
 func (m *machine) call(h handler, args ...node) node {
 	return m.program.call(func(args []any) (any, error) {
 		value, err := h(args)
-		if err != nil && m.err == nil {
-			m.err = err
+		if err != nil && m.search.err == nil {
+			m.search.err = err
 		}
 		return value, err
 	}, args...)
@@ -125,12 +125,12 @@ func then(first, second node) node { return node{nodeSubexpression, nil, []node{
 
 // markHollow returns a node that marks the result of a projection if absent names left it empty.
 func (m *machine) markHollow(projection node) node {
-	if m.purpose == Search {
+	if m.expr.purpose == Search {
 		return projection
 	}
-	before := m.call(func([]any) (any, error) { return m.absences, nil })
+	before := m.call(func([]any) (any, error) { return m.search.absences, nil })
 	return m.call(func(args []any) (any, error) {
-		if list, ok := args[1].([]any); ok && len(list) == 0 && args[0] != m.absences {
+		if list, ok := args[1].([]any); ok && len(list) == 0 && args[0] != m.search.absences {
 			return []any(nil), nil
 		}
 		return args[1], nil
@@ -147,8 +147,8 @@ type writtenPart struct {
 func (m *machine) part(n, written node, i int) node {
 	label := writtenPart{i, describe(written)}
 	return m.through(func(value any) (any, error) {
-		if (IsEmpty(value) || m.madeOfNothing(value)) && !slices.Contains(m.emptyParts, label) {
-			m.emptyParts = append(m.emptyParts, label)
+		if (IsEmpty(value) || m.madeOfNothing(value)) && !slices.Contains(m.search.emptyParts, label) {
+			m.search.emptyParts = append(m.search.emptyParts, label)
 		}
 		return value, nil
 	}, n)

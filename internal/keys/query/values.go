@@ -47,10 +47,10 @@ func (m *machine) keepingText(n canon.Node) (any, error) {
 }
 
 func (m *machine) number(literal []byte) any {
-	if f, ok := m.float(literal); ok {
+	if f, ok := m.expr.float(literal); ok {
 		return f
 	}
-	m.sawLiteral = true
+	m.search.sawLiteral = true
 	return canon.Number{Literal: string(literal)}
 }
 
@@ -77,7 +77,7 @@ func (m *machine) field(name string, inCondition bool, read reader) func(any) (a
 			member, found, err = m.lookupBuilt(object, name)
 		}
 		if !found && !inCondition {
-			m.absences++
+			m.search.absences++
 		}
 		return member, err
 	}
@@ -100,7 +100,7 @@ func (m *machine) lookup(object canon.Node, name string, folded []byte, read rea
 			return value, true, err
 		}
 	}
-	if spellings > 0 && m.purpose != Search {
+	if spellings > 0 && m.expr.purpose != Search {
 		rivals := rivalry{machine: m, name: name, value: value, found: found}
 		for spelling, member := range object.Members() {
 			if spelling.EqualFold(folded) && member != exact {
@@ -118,7 +118,7 @@ func (m *machine) lookupBuilt(object map[string]any, name string) (any, bool, er
 	value, found := object[name]
 	rivals := rivalry{machine: m, name: name, value: value, found: found}
 	for spelling, member := range object {
-		if m.purpose != Search && spelling != name && strings.EqualFold(spelling, name) {
+		if m.expr.purpose != Search && spelling != name && strings.EqualFold(spelling, name) {
 			if err := rivals.check(spelling, member); err != nil {
 				return nil, false, err
 			}
@@ -130,20 +130,20 @@ func (m *machine) lookupBuilt(object map[string]any, name string) (any, bool, er
 // rivalry weighs a selected member against others that encoding/json would
 // decode into the same field: the function must see the value that was hashed.
 type rivalry struct {
-	*machine
-	name  string
-	value any
-	found bool
-	equal func(any) (bool, error) // made on first use
+	machine *machine
+	name    string
+	value   any
+	found   bool
+	equal   func(any) (bool, error) // made on first use
 }
 
 func (r *rivalry) check(spelling string, member any) error {
 	switch {
-	case spelling != r.name && r.names[spelling]:
+	case spelling != r.name && r.machine.names[spelling]:
 		return nil
 	case !r.found:
-		if r.nearMiss == "" {
-			r.nearMiss = fmt.Sprintf("the input has %q, not %q, and letter case matters", spelling, r.name)
+		if r.machine.search.nearMiss == "" {
+			r.machine.search.nearMiss = fmt.Sprintf("the input has %q, not %q, and letter case matters", spelling, r.name)
 		}
 		return nil
 	}
@@ -228,7 +228,7 @@ func (m *machine) open(value any) (any, error) {
 			return nil, err
 		}
 		text := string(name.Text())
-		if earlier, twice := members[text]; twice && m.purpose != Search {
+		if earlier, twice := members[text]; twice && m.expr.purpose != Search {
 			if same, err := equal(earlier, v); err != nil || !same {
 				return nil, canon.ErrDuplicate
 			}
@@ -261,7 +261,7 @@ func (m *machine) ordered(value any) (any, error) {
 		}
 		return nil, errors.New("a number is too large or too precise to compare with <, <=, > or >=")
 	}
-	if _, ok := value.(string); ok && m.rules.OrdersStrings {
+	if _, ok := value.(string); ok && m.expr.rules.OrdersStrings {
 		return nil, errors.New("strings have an order in Powertools for Python, but not in JMESPath")
 	}
 	return value, nil
