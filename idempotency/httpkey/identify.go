@@ -20,13 +20,13 @@ type sentKey struct {
 
 // identify reads the request, and returns its stored key and fingerprint or a *problem.
 func (p *protector) identify(in *protectedRequest, key sentKey) (none keys.Identity, err error) {
-	r, limit := &in.request, int64(p.MaxBodyBytes)
+	r, limit := &in.request, int64(p.config.MaxBodyBytes)
 	sent, err := in.body.fill(r, limit)
 	if err != nil {
 		return none, err
 	}
 	in.body.rewind(r) // A Scope may check a signature of the body.
-	scope, err := p.Scope(r)
+	scope, err := p.config.Scope(r)
 	if err == nil && strings.TrimSpace(scope) == "" {
 		err = errors.New("the name is empty")
 	}
@@ -37,8 +37,8 @@ func (p *protector) identify(in *protectedRequest, key sentKey) (none keys.Ident
 		return none, badRequest("key_conflict", "The request cannot be used: %v.", headerkey.ErrConflict)
 	case key.err != nil:
 		return none, badRequest("key_malformed", "The %v.", key.err)
-	case key.text == "" && p.Mode == Required:
-		return none, p.keyMissing(fault.NoKey("the request has no %s header", p.keys.Headers[0]))
+	case key.text == "" && p.config.Mode == Required:
+		return none, p.keyMissing(fault.NoKey("the request has no %s header", p.keys.Header()))
 	case mayBeDrained(r, sent) && (key.text == "" || r.Header.Get("Content-Type") != ""):
 		return none, lengthRequired()
 	}
@@ -49,7 +49,7 @@ func (p *protector) identify(in *protectedRequest, key sentKey) (none keys.Ident
 	case errors.Is(err, gunzip.ErrTooLarge):
 		return none, bodyTooLarge(limit)
 	case incomparable:
-		return none, p.unusable("fingerprint_missing", err, "Send a JSON body with one value for %s.", p.FingerprintPath)
+		return none, p.unusable("fingerprint_missing", err, "Send a JSON body with one value for %s.", p.config.FingerprintPath)
 	}
 	return none, p.keyMissing(err)
 }
@@ -57,20 +57,20 @@ func (p *protector) identify(in *protectedRequest, key sentKey) (none keys.Ident
 func (p *protector) keyMissing(cause error) *problem {
 	const code = "key_missing"
 	switch {
-	case p.Mode == Webhook && p.KeyPath != "":
-		return p.unusable(code, cause, "Send a JSON body with the event's ID at %s.", p.KeyPath)
-	case p.Mode == Webhook:
-		return p.unusable(code, cause, "Send the event's ID in the header %s.", p.keys.Headers[0])
-	case p.Mode == Hybrid:
-		return p.unusable(code, cause, "Send the header %s, or a JSON body with one value for %s.", p.keys.Headers[0], p.KeyPath)
+	case p.config.Mode == Webhook && p.config.KeyPath != "":
+		return p.unusable(code, cause, "Send a JSON body with the event's ID at %s.", p.config.KeyPath)
+	case p.config.Mode == Webhook:
+		return p.unusable(code, cause, "Send the event's ID in the header %s.", p.keys.Header())
+	case p.config.Mode == Hybrid:
+		return p.unusable(code, cause, "Send the header %s, or a JSON body with one value for %s.", p.keys.Header(), p.config.KeyPath)
 	}
-	return p.unusable(code, cause, "Send the header %s with a new value, such as a UUID, and repeat it on each retry.", p.keys.Headers[0])
+	return p.unusable(code, cause, "Send the header %s with a new value, such as a UUID, and repeat it on each retry.", p.keys.Header())
 }
 
 // unusable is logged for a webhook: the sender is genuine, so the Config is at fault.
 func (p *protector) unusable(code string, cause error, format string, args ...any) *problem {
 	refusal := badRequest(code, format, args...)
-	refusal.cause, refusal.logged = cause, p.Mode == Webhook
+	refusal.cause, refusal.logged = cause, p.config.Mode == Webhook
 	return refusal
 }
 

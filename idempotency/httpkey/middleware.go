@@ -32,7 +32,7 @@ func (p *protector) serveHTTP(w http.ResponseWriter, r *http.Request, next http.
 		next.ServeHTTP(w, unprotected)
 		return
 	}
-	held := &heldWriter{next: next, client: w, recorder: recorder{outer: w.Header(), limit: p.MaxResponseBytes}}
+	held := &heldWriter{next: next, client: w, recorder: recorder{outer: w.Header(), limit: p.config.MaxResponseBytes}}
 	response, storedKey, err := p.answer(r, key, held)
 	if err != nil {
 		response = p.refuse(r.Context(), storedKey, problemFor(err))

@@ -15,7 +15,7 @@ import (
 
 // protector holds the rules that every front shares.
 type protector struct {
-	Config
+	config Config
 	runner *typed.Runner[*httpresponse.Response]
 	keys   *requestkey.Deriver
 }
@@ -74,7 +74,7 @@ func newProtector(config Config) (*protector, error) {
 	if err != nil {
 		return nil, fmt.Errorf("httpkey: %w", err)
 	}
-	p := &protector{Config: config}
+	p := &protector{config: config}
 	if p.keys, err = requestkey.New(config.keyRules()); err != nil {
 		return nil, fmt.Errorf("httpkey: Config.%w", err)
 	}
@@ -88,15 +88,15 @@ func newProtector(config Config) (*protector, error) {
 // admit returns a protected request's key, if it has one. For any other request it
 // returns the one to hand straight to the handler.
 func (p *protector) admit(r *http.Request) (key sentKey, unprotected *http.Request) {
-	if len(p.Methods) > 0 && !hasName(p.Methods, r.Method) {
+	if len(p.config.Methods) > 0 && !hasName(p.config.Methods, r.Method) {
 		return key, r
 	}
 	key.text, key.err = p.keys.SentKey(r.Header)
-	if key != (sentKey{}) || p.Mode != Optional {
+	if key != (sentKey{}) || p.config.Mode != Optional {
 		return key, nil
 	}
-	if p.Observer != nil {
-		p.Observer(r.Context(), idempotency.Event{Name: p.Name, Outcome: idempotency.OutcomeUnprotected, Attempt: 1})
+	if p.config.Observer != nil {
+		p.config.Observer(r.Context(), idempotency.Event{Name: p.config.Name, Outcome: idempotency.OutcomeUnprotected, Attempt: 1})
 	}
 	return key, r.WithContext(engine.Unprotected(r.Context()))
 }
@@ -120,9 +120,9 @@ func (p *protector) answer(r *http.Request, key sentKey, h handler) (_ *httpresp
 	if outer := engine.AttemptFrom(ctx); refusal == nil && outer != nil && outer.Key == id.Key {
 		refusal = errNested // It would wait for itself.
 	}
-	request := engine.Request{Key: id.Key, Fingerprint: id.Fingerprint, Timeout: p.Timeout, Gone: r.Context().Done()}
-	if key.text == "" && p.Mode == Hybrid {
-		request.TTL, request.Recurring = p.DerivedTTL, true
+	request := engine.Request{Key: id.Key, Fingerprint: id.Fingerprint, Timeout: p.config.Timeout, Gone: r.Context().Done()}
+	if key.text == "" && p.config.Mode == Hybrid {
+		request.TTL, request.Recurring = p.config.DerivedTTL, true
 	}
 	call := p.runner.Begin(ctx, typed.Request{Request: request, Refusal: refusal})
 	var answer typed.Answer[*httpresponse.Response]
@@ -133,14 +133,14 @@ func (p *protector) answer(r *http.Request, key sentKey, h handler) (_ *httpresp
 	if err = call.Acquire(ctx); err == nil && !errors.Is(refusal, idempotency.ErrNoKey) {
 		err = refusal
 	}
-	if errors.Is(err, idempotency.ErrMismatch) && p.Mode != Webhook {
+	if errors.Is(err, idempotency.ErrMismatch) && p.config.Mode != Webhook {
 		call, err = p.findRedirect(ctx, id, call, err)
 	}
 	if err == nil {
 		answer, err = call.Answer(ctx, func(ctx context.Context) (*httpresponse.Response, error) { return p.run(ctx, in, h) })
 	}
 	ended, released := errors.AsType[releaseError](err)
-	if released && movesRequest(ended.status) && p.Mode != Webhook && id.Key != "" {
+	if released && movesRequest(ended.status) && p.config.Mode != Webhook && id.Key != "" {
 		if storeErr := p.storeRedirect(ctx, id, storable(in.response, r.Header)); storeErr != nil {
 			err, released = storeErr, false
 		}
@@ -178,7 +178,7 @@ func (p *protector) run(ctx context.Context, in *protectedRequest, h handler) (*
 	if answered.lost != nil {
 		*in.response = *p.refuse(ctx, idempotency.AttemptFrom(ctx).Key, answered.lost)
 	}
-	if movesRequest(status) || status >= http.StatusMultipleChoices && !p.Keep(status) {
+	if movesRequest(status) || status >= http.StatusMultipleChoices && !p.config.Keep(status) {
 		return nil, release(status)
 	}
 	// A stored 4xx is a result to the protocol, but to the handler it is a Final error.
@@ -191,8 +191,8 @@ func (p *protector) run(ctx context.Context, in *protectedRequest, h handler) (*
 // refuse returns a problem's response, and logs what only the server can mend.
 func (p *protector) refuse(ctx context.Context, storedKey string, refusal *problem) *httpresponse.Response {
 	if refusal.logged {
-		engine.Logger(p.Logger).ErrorContext(ctx, "httpkey: a request failed",
-			"name", p.Name, "key", storedKey, "code", refusal.code, "error", refusal.cause)
+		engine.Logger(p.config.Logger).ErrorContext(ctx, "httpkey: a request failed",
+			"name", p.config.Name, "key", storedKey, "code", refusal.code, "error", refusal.cause)
 	}
 	return refusal.response()
 }

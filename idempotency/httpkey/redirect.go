@@ -39,7 +39,7 @@ func (p *protector) storeRedirect(ctx context.Context, id keys.Identity, redirec
 func (p *protector) findRedirect(ctx context.Context, id keys.Identity, call *responseCall, mismatch error) (*responseCall, error) {
 	limited, cancel := context.WithTimeout(ctx, p.runner.Engine.Config().StoreTimeout)
 	defer cancel()
-	switch record, err := p.Store.Get(limited, p.keys.RedirectKey(id)); {
+	switch record, err := p.config.Store.Get(limited, p.keys.RedirectKey(id)); {
 	case err != nil:
 		return call, fault.Store("looking for an earlier redirect of %s: %w", id.Key, err)
 	case record == nil || record.Status != persistence.Completed || record.Expired(time.Now()):

@@ -38,7 +38,7 @@ func storable(response *httpresponse.Response, request http.Header) *httprespons
 // replay turns a stored response into the answer to a request with these headers.
 func (p *protector) replay(stored *httpresponse.Response, request http.Header) *httpresponse.Response {
 	if stored.Negotiated && !acceptsGzip(request) {
-		if plain, err := gunzip.Bytes(stored.Body, int64(p.MaxResponseBytes)); err == nil {
+		if plain, err := gunzip.Bytes(stored.Body, int64(p.config.MaxResponseBytes)); err == nil {
 			stored.Body, stored.Base64 = plain, false
 			stored.Fields = slices.DeleteFunc(stored.Fields, func(field httpresponse.Field) bool {
 				return hasName([]string{"Content-Encoding", "Content-Length", "Content-Digest", "Repr-Digest"}, field.Name)

@@ -62,6 +62,9 @@ func New(rules Rules) (*Deriver, error) {
 	return d, nil
 }
 
+// Paths returns the compiled paths, each nil where the rules have none.
+func (d *Deriver) Paths() (key, fingerprint *query.Expression) { return d.keyPath, d.fingerprintPath }
+
 func checkName(name string) error {
 	switch {
 	case strings.TrimSpace(name) == "":

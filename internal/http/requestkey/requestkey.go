@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/gunzip"
 	"github.com/lambdaonce/lambdaonce/internal/http/headerkey"
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
@@ -37,44 +36,38 @@ type Rules struct {
 
 // Deriver applies Rules. It is safe for concurrent use.
 type Deriver struct {
-	Rules
-	keys *keys.Deriver
+	rules Rules
+	keys  *keys.Deriver
 	// The paths are nil where the rules have none.
 	keyPath, fingerprintPath *query.Expression
 }
 
 // New checks rules. An error starts with the name of the field at fault.
 func New(rules Rules) (d *Deriver, err error) {
-	d = &Deriver{Rules: rules}
+	d = &Deriver{rules: rules}
 	switch {
 	case len(rules.Headers) > 0:
-		d.Headers = slices.Clone(rules.Headers)
+		d.rules.Headers = slices.Clone(rules.Headers)
 	case !rules.Webhook:
-		d.Headers = []string{Header, OldHeader}
+		d.rules.Headers = []string{Header, OldHeader}
 	case rules.KeyPath == "":
-		d.Headers = []string{"Webhook-Id", "Svix-Id"}
+		d.rules.Headers = []string{"Webhook-Id", "Svix-Id"}
 	}
-	if d.keys, err = keys.New(keys.Rules{Name: rules.Name}); err != nil {
+	if d.keys, err = keys.New(keys.Rules{Name: rules.Name, KeyPath: rules.KeyPath, FingerprintPath: rules.FingerprintPath}); err != nil {
 		return nil, err
 	}
-	if rules.KeyPath != "" {
-		if d.keyPath, err = query.Compile(rules.KeyPath, query.Key, format.Rules{}); err != nil {
-			return nil, fmt.Errorf("KeyPath: %w", err)
-		}
-	}
-	if rules.FingerprintPath != "" {
-		if d.fingerprintPath, err = query.Compile(rules.FingerprintPath, query.Fingerprint, format.Rules{}); err != nil {
-			return nil, fmt.Errorf("FingerprintPath: %w", err)
-		}
-	}
+	d.keyPath, d.fingerprintPath = d.keys.Paths()
 	return d, nil
 }
+
+// Header returns the name under which clients are told to send a key.
+func (d *Deriver) Header() string { return d.rules.Headers[0] }
 
 // SentKey returns the key in a request's headers, or "". It looks at every header,
 // since a map that was filled by hand may spell a name in any way, or in several.
 func (d *Deriver) SentKey(header http.Header) (key string, _ error) {
 	for name, values := range header {
-		if !slices.ContainsFunc(d.Headers, func(known string) bool { return len(known) == len(name) && strings.EqualFold(known, name) }) {
+		if !slices.ContainsFunc(d.rules.Headers, func(known string) bool { return len(known) == len(name) && strings.EqualFold(known, name) }) {
 			continue
 		}
 		for _, value := range values {
@@ -96,7 +89,7 @@ type Caller struct{ Tenant, Scope string }
 
 // FromSentKey returns the stored key for one that a request's header had.
 func (d *Deriver) FromSentKey(caller Caller, sentKey string) string {
-	if d.Webhook {
+	if d.rules.Webhook {
 		sum, _ := canon.SumValue(eventHead(), sentKey) // A string always has a sum.
 		return d.keys.DerivedKey(caller.Tenant, caller.Scope, sum[:])
 	}
@@ -120,7 +113,7 @@ func (d *Deriver) FromRequest(caller Caller, sentKey string, r *http.Request, bo
 	// The bytes of gzip may differ from one retry to the next. What does not inflate
 	// is for the handler to judge.
 	if httpresponse.IsGzip(r.Header["Content-Encoding"]) {
-		if inflated, err := gunzip.Bytes(body, int64(d.MaxBodyBytes)); err == nil {
+		if inflated, err := gunzip.Bytes(body, int64(d.rules.MaxBodyBytes)); err == nil {
 			body = inflated
 		} else if errors.Is(err, gunzip.ErrTooLarge) {
 			return id, err
@@ -142,7 +135,7 @@ func (d *Deriver) FromRequest(caller Caller, sentKey string, r *http.Request, bo
 		if sum, err = content.sum(d.fingerprintHead(r), d.fingerprintPath); err != nil {
 			return id, FingerprintError{fault.BadInput("FingerprintPath %#q: %w", d.fingerprintPath, err)}
 		}
-	} else if !d.Webhook {
+	} else if !d.rules.Webhook {
 		sum = fingerprint(r, &content)
 	}
 	if sum != (digest{}) {
@@ -154,8 +147,8 @@ func (d *Deriver) FromRequest(caller Caller, sentKey string, r *http.Request, bo
 		id.Key = d.FromSentKey(caller, sentKey)
 	case selectsKey:
 		id.Key = d.keys.DerivedKey(caller.Tenant, caller.Scope, keySum[:])
-	case d.Webhook:
-		return keys.Identity{}, fault.NoKey("the request has no %s header", d.Headers[0])
+	case d.rules.Webhook:
+		return keys.Identity{}, fault.NoKey("the request has no %s header", d.Header())
 	default:
 		id.Key = d.keys.DerivedKey(caller.Tenant, caller.Scope, sum[:])
 	}
@@ -164,7 +157,7 @@ func (d *Deriver) FromRequest(caller Caller, sentKey string, r *http.Request, bo
 
 // keyHead has the method and the path, so that one order can be both paid and refunded.
 func (d *Deriver) keyHead(r *http.Request) []byte {
-	if d.Webhook {
+	if d.rules.Webhook {
 		return eventHead()
 	}
 	path, _ := target(r)
@@ -172,7 +165,7 @@ func (d *Deriver) keyHead(r *http.Request) []byte {
 }
 
 func (d *Deriver) fingerprintHead(r *http.Request) []byte {
-	if d.Webhook {
+	if d.rules.Webhook {
 		return eventHead()
 	}
 	return append(appendTarget(nil, r), kindSelected)
