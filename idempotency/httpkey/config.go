@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
@@ -212,20 +211,4 @@ func (c Config) protocol() typed.Config {
 		Name: c.Name, Store: c.Store, TTL: c.TTL, Lease: c.Lease, Wait: c.Wait, HoldAbandoned: c.HoldAbandoned,
 		CacheBytes: c.CacheBytes, StoreTimeout: c.StoreTimeout, Observer: c.Observer, Logger: c.Logger, Codec: c.Codec,
 	}
-}
-
-func isNotToken(name string) bool {
-	return name == "" || strings.ContainsFunc(name, func(r rune) bool {
-		return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
-	})
-}
-
-// hasName reports whether name is among names, in any letter case.
-func hasName(names []string, name string) bool {
-	for _, candidate := range names {
-		if len(candidate) == len(name) && strings.EqualFold(candidate, name) {
-			return true
-		}
-	}
-	return false
 }

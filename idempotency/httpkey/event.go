@@ -4,14 +4,12 @@ import (
 	"context"
 	"encoding/base64"
 	"io"
-	"iter"
 	"maps"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"unicode/utf8"
 	"unsafe"
 
 	"github.com/aws/aws-lambda-go/events"
@@ -91,13 +89,6 @@ func (b *eventBody) unread() []byte {
 	return unsafe.Slice(unsafe.StringData(b.text), len(b.text))
 }
 
-func encodeBody(response *httpresponse.Response) (body string, encoded bool) {
-	if response.Base64 || !utf8.Valid(response.Body) {
-		return base64.StdEncoding.EncodeToString(response.Body), true
-	}
-	return string(response.Body), false
-}
-
 // mergeHeaders joins an event's two maps. Where both have a name, the first
 // holds only the last of the values.
 func mergeHeaders(single map[string]string, multi map[string][]string) http.Header {
@@ -139,51 +130,4 @@ func joinQuery(single map[string]string, multi map[string][]string, escape func(
 		}
 	}
 	return strings.TrimPrefix(query.String(), "&")
-}
-
-// readResponse keeps a handler's two maps apart by their actions.
-func readResponse(status int, single map[string]string, multi map[string][]string, body string, encoded bool) *httpresponse.Response {
-	response := &httpresponse.Response{Status: status, Fields: make([]httpresponse.Field, 0, len(single)+len(multi))}
-	for name, value := range single {
-		response.Fields = append(response.Fields, set(name, value))
-	}
-	for name, values := range multi {
-		if len(values) > 0 {
-			response.Fields = append(response.Fields, add(name, values...))
-		}
-	}
-	if encoded {
-		if data, err := base64.StdEncoding.DecodeString(body); err == nil {
-			response.Body, response.Base64 = data, true
-			return response
-		}
-	}
-	response.Body = []byte(body)
-	return response
-}
-
-// sentFields yields the headers that a front can send. None has trailers.
-func sentFields(response *httpresponse.Response) iter.Seq[httpresponse.Field] {
-	return func(yield func(httpresponse.Field) bool) {
-		for _, field := range response.Fields {
-			isTrailer := field.Name == "Trailer" || strings.HasPrefix(field.Name, http.TrailerPrefix)
-			if len(field.Values) > 0 && !isTrailer && !yield(field) {
-				return
-			}
-		}
-	}
-}
-
-// joinedHeaders returns the headers in one line each, and the cookies, which
-// cannot be joined.
-func joinedHeaders(response *httpresponse.Response) (headers map[string]string, cookies []string) {
-	headers = make(map[string]string, len(response.Fields))
-	for field := range sentFields(response) {
-		if strings.EqualFold(field.Name, "Set-Cookie") {
-			cookies = append(cookies, field.Values...)
-		} else {
-			headers[field.Name] = strings.Join(field.Values, ", ")
-		}
-	}
-	return headers, cookies
 }

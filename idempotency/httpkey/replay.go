@@ -2,7 +2,6 @@ package httpkey
 
 import (
 	"context"
-	"iter"
 	"net/http"
 	"slices"
 	"strconv"
@@ -62,36 +61,6 @@ func acceptsGzip(request http.Header) bool {
 		}
 	}
 	return byWildcard
-}
-
-// items yields the members of a header that is a list.
-func items(values []string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for _, value := range values {
-			for item := range strings.SplitSeq(value, ",") {
-				if !yield(strings.TrimSpace(item)) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func lists(values []string, name string) bool {
-	for item := range items(values) {
-		if strings.EqualFold(item, name) {
-			return true
-		}
-	}
-	return false
-}
-
-func set(name string, values ...string) httpresponse.Field {
-	return httpresponse.Field{Action: httpresponse.Set, Name: name, Values: values}
-}
-
-func add(name string, values ...string) httpresponse.Field {
-	return httpresponse.Field{Action: httpresponse.Add, Name: name, Values: values}
 }
 
 // responseCodec writes the stored form.
