@@ -21,7 +21,7 @@ func TestEachCachedReplayIsTheCallersOwn(t *testing.T) {
 		fn := wrap(r, func(context.Context, order) ([]string, error) { return []string{"paid"}, nil })
 		for range 3 {
 			raw, err := fn.Invoke(r.Context(), []byte(`{"id":"o-1","amount":100}`))
-			assert.Equal(r, reply{out: `["paid"]`}, reply{string(raw), err})
+			assert.Equal(r, returned{out: `["paid"]`}, returned{string(raw), err})
 			clear(raw)
 			out, err := fn.Call(r.Context(), order1)
 			require.NoError(r, err)

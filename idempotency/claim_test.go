@@ -113,7 +113,7 @@ func TestAClaimThatLapsedInFlightDoesNotStart(t *testing.T) {
 		slow := r.start(r.Context(), r.answering("A"))
 		time.Sleep(50 * time.Second)
 		assert.Equal(r, "B", r.mustCall(r.answering("B")))
-		assert.Equal(r, reply{out: "B"}, <-slow)
+		assert.Equal(r, returned{out: "B"}, <-slow)
 		assert.EqualValues(r, 1, r.runs.Load())
 	})
 }
@@ -281,7 +281,7 @@ func TestHoldAbandoned(t *testing.T) {
 				return w.apply()
 			})
 			require.ErrorIs(r, r.callErr(r.answering("no")), idempotency.ErrInProgress)
-			assert.Equal(r, reply{out: "A"}, <-first)
+			assert.Equal(r, returned{out: "A"}, <-first)
 		})
 	})
 	t.Run("lets a failure with no effect retry", func(t *testing.T) {

@@ -65,7 +65,7 @@ func TestConcurrentDuplicatesRunOnce(t *testing.T) {
 		for range 50 {
 			calls.Go(func() {
 				out, err := fn.Call(r.Context(), order1)
-				assert.Equal(r, reply{out: "paid"}, reply{out, err})
+				assert.Equal(r, returned{out: "paid"}, returned{out, err})
 			})
 		}
 		calls.Wait()
@@ -132,7 +132,7 @@ func TestNamesAndTenantsHaveTheirOwnKeys(t *testing.T) {
 		r.mustCall(r.answering("charged"))
 		for _, tenant := range []string{"blue", "green"} {
 			ctx := lambdacontext.NewContext(r.Context(), &lambdacontext.LambdaContext{TenantID: tenant})
-			assert.Equal(r, reply{out: tenant}, <-r.start(ctx, r.answering(tenant)))
+			assert.Equal(r, returned{out: tenant}, <-r.start(ctx, r.answering(tenant)))
 		}
 		r.config.Name = "refund"
 		assert.Equal(r, "refunded", r.mustCall(r.answering("refunded")))
@@ -165,7 +165,7 @@ func TestAFunctionMayChangeItsInput(t *testing.T) {
 		})
 		for _, id := range []string{"o-1", "o-1", "o-2"} {
 			out, err := fn.Call(r.Context(), &order{ID: id, Amount: 1})
-			assert.Equal(r, reply{out: id}, reply{out, err})
+			assert.Equal(r, returned{out: id}, returned{out, err})
 		}
 		assert.EqualValues(r, 2, r.runs.Load())
 	})
@@ -179,7 +179,7 @@ func TestEmptyResultsReplayAsTheyWere(t *testing.T) {
 			fn := wrap(r, func(context.Context, order) (any, error) { return value, nil })
 			for range 2 {
 				raw, err := fn.Invoke(r.Context(), []byte(`{"id":"o-1","amount":100}`))
-				assert.Equal(r, reply{out: text}, reply{string(raw), err})
+				assert.Equal(r, returned{out: text}, returned{string(raw), err})
 				out, err := fn.Call(r.Context(), order1)
 				require.NoError(r, err)
 				assert.Equal(r, value, out)
@@ -195,7 +195,7 @@ func TestCallWithKeyChecksTheWholeInput(t *testing.T) {
 		fn := r.answering("paid")
 		for range 2 {
 			out, err := fn.CallWithKey(r.Context(), "token", order1)
-			assert.Equal(r, reply{out: "paid"}, reply{out, err})
+			assert.Equal(r, returned{out: "paid"}, returned{out, err})
 		}
 		_, err := fn.CallWithKey(r.Context(), "token", order{ID: "o-2", Amount: 100})
 		require.ErrorIs(r, err, idempotency.ErrMismatch)
@@ -233,7 +233,7 @@ func TestWrapNoResultAnswersNull(t *testing.T) {
 		require.NoError(r, err)
 		for range 2 {
 			out, err := fn.Invoke(r.Context(), []byte(`{"id":"o-1","amount":100}`))
-			assert.Equal(r, reply{out: "null"}, reply{string(out), err})
+			assert.Equal(r, returned{out: "null"}, returned{string(out), err})
 		}
 		assert.EqualValues(r, 1, r.runs.Load())
 	})
@@ -255,7 +255,7 @@ func TestKeyOptionalRunsUnprotectedAndSaysSo(t *testing.T) {
 		r.mustCall(wrap(r, func(ctx context.Context, _ order) (string, error) {
 			for range 2 {
 				out, err := inner.Call(ctx, order{Amount: 1})
-				assert.Equal(r, reply{out: "ran"}, reply{out, err})
+				assert.Equal(r, returned{out: "ran"}, returned{out, err})
 				assert.Equal(r, idempotency.OutcomeUnprotected, r.lastEvent().Outcome)
 			}
 			return "", nil

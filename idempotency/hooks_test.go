@@ -34,7 +34,7 @@ func TestKeyHook(t *testing.T) {
 		}})
 		r.mustCall(fn)
 		out, err := fn.Invoke(r.Context(), []byte(`{"id":"O-1","amount":100}`))
-		assert.Equal(r, reply{out: `"o-1"`}, reply{string(out), err})
+		assert.Equal(r, returned{out: `"o-1"`}, returned{string(out), err})
 
 		for in, want := range map[order]error{
 			{ID: "O-1", Amount: 5}: idempotency.ErrMismatch, {Amount: 5}: idempotency.ErrNoKey, {Amount: -1}: errDeclined,
@@ -70,7 +70,7 @@ func TestCodecHook(t *testing.T) {
 		fn := wrapWith(r, echoID, stringHooks{Codec: mirrorCodec{}})
 		for range 3 {
 			out, err := fn.Invoke(r.Context(), []byte(`{"id":"o-1","amount":100}`))
-			assert.Equal(r, reply{out: `"o-1"`}, reply{string(out), err})
+			assert.Equal(r, returned{out: `"o-1"`}, returned{string(out), err})
 		}
 		assert.Equal(r, r.record().Key+"1-o", string(r.record().Data))
 
@@ -94,7 +94,7 @@ func TestReplayHookChangesOnlyWhatTheCallerGets(t *testing.T) {
 		assert.Equal(r, "o-1", r.mustCall(fn))
 		assert.Equal(r, "o-1 again", r.mustCall(fn))
 		out, err := fn.Invoke(r.Context(), []byte(`{"id":"o-1","amount":100}`))
-		assert.Equal(r, reply{out: `"o-1 again"`}, reply{string(out), err})
+		assert.Equal(r, returned{out: `"o-1 again"`}, returned{string(out), err})
 
 		fails = errDown
 		assert.Same(r, errDown, r.callErr(fn))

@@ -53,7 +53,7 @@ func TestAnOvertakenAttemptCannotTouchItsSuccessor(t *testing.T) {
 				assert.Equal(r, test.wantOut, got.out)
 				require.ErrorIs(r, got.err, test.wantErr)
 				assert.Equal(r, idempotency.OutcomeLeaseLost, r.lastEvent().Outcome)
-				assert.Equal(r, reply{out: "B"}, <-second)
+				assert.Equal(r, returned{out: "B"}, <-second)
 				assert.Equal(r, "B", r.mustCall(r.answering("C")))
 			})
 		})
@@ -85,7 +85,7 @@ func TestAResultIsReturnedInTimeWhenTheStoreHangs(t *testing.T) {
 			return w.ctx.Err()
 		})
 		ctx, large := r.invocation(3*time.Second), noise(8<<10)
-		assert.Equal(r, reply{out: large}, <-r.start(ctx, r.answering(large)))
+		assert.Equal(r, returned{out: large}, <-r.start(ctx, r.answering(large)))
 		require.NoError(r, ctx.Err())
 	})
 }
@@ -141,7 +141,7 @@ func TestACancelledCallerStillSavesTheResult(t *testing.T) {
 	scenario(t, func(r *rig) {
 		ctx, cancel := context.WithCancel(r.Context())
 		defer cancel()
-		assert.Equal(r, reply{out: "paid"}, <-r.start(ctx, wrap(r, func(context.Context, order) (string, error) {
+		assert.Equal(r, returned{out: "paid"}, <-r.start(ctx, wrap(r, func(context.Context, order) (string, error) {
 			cancel()
 			return "paid", nil
 		})))

@@ -36,7 +36,7 @@ func TestARunningFunctionKeepsItsKeyPastLeaseAndTTL(t *testing.T) {
 			time.Sleep(time.Minute)
 			require.ErrorIs(r, r.callErr(r.answering("no")), idempotency.ErrInProgress)
 		}
-		assert.Equal(r, reply{out: "paid"}, <-first)
+		assert.Equal(r, returned{out: "paid"}, <-first)
 		assert.Equal(r, 2+40, r.lastEvent().StoreRequests, "a renewal every 15 s")
 	})
 }
@@ -127,7 +127,7 @@ func TestAFunctionThatOutlivesTheInvocationKeepsItsKey(t *testing.T) {
 			time.Sleep(time.Second)
 			require.ErrorIs(r, r.callErr(r.answering("no")), idempotency.ErrInProgress)
 		}
-		assert.Equal(r, reply{out: "paid"}, <-first)
+		assert.Equal(r, returned{out: "paid"}, <-first)
 		assert.Equal(r, "paid", r.mustCall(r.answering("again")))
 	})
 }

@@ -42,7 +42,7 @@ type write struct {
 	replaces bool
 	// n counts the store's writes, from 1.
 	n int
-	// apply may be called any number of times, at any time.
+	// apply may be returned any number of times, at any time.
 	apply func() error
 }
 
@@ -191,17 +191,17 @@ func (r *rig) callErr(fn *idempotency.Func[order, string]) error {
 	return err
 }
 
-type reply struct {
+type returned struct {
 	out string
 	err error
 }
 
 // start begins a call for order1 and lets it run until it blocks.
-func (r *rig) start(ctx context.Context, fn *idempotency.Func[order, string]) <-chan reply {
-	done := make(chan reply, 1)
+func (r *rig) start(ctx context.Context, fn *idempotency.Func[order, string]) <-chan returned {
+	done := make(chan returned, 1)
 	go func() {
 		out, err := fn.Call(ctx, order1)
-		done <- reply{out, err}
+		done <- returned{out, err}
 	}()
 	synctest.Wait()
 	return done

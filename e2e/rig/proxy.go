@@ -143,7 +143,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	time.Sleep(fault.Delay)
 
-	var answer reply
+	var answer httpReply
 	switch fault.Kind {
 	case Pass, DropReply, ApplyThen500:
 		if isDynamoDB && p.options.RefusedItems {
@@ -171,7 +171,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(answer.body) // The client may have gone.
 }
 
-type reply struct {
+type httpReply struct {
 	status int
 	header http.Header
 	body   []byte
@@ -179,19 +179,19 @@ type reply struct {
 
 // forward takes no context: a request that was sent is applied, whatever becomes
 // of its sender.
-func (p *Proxy) forward(header http.Header, body []byte) (reply, error) {
+func (p *Proxy) forward(header http.Header, body []byte) (httpReply, error) {
 	request, err := http.NewRequest(http.MethodPost, p.target, bytes.NewReader(body))
 	if err != nil {
-		return reply{}, err
+		return httpReply{}, err
 	}
 	request.Header = header
 	response, err := p.upstream.RoundTrip(request)
 	if err != nil {
-		return reply{}, err
+		return httpReply{}, err
 	}
 	defer response.Body.Close()
 	body, err = io.ReadAll(response.Body)
-	return reply{status: response.StatusCode, header: response.Header, body: body}, err
+	return httpReply{status: response.StatusCode, header: response.Header, body: body}, err
 }
 
 // exception is the body of an error reply.
@@ -210,18 +210,18 @@ type reason struct {
 
 type item map[string]json.RawMessage
 
-func (e exception) reply(status int) reply {
+func (e exception) reply(status int) httpReply {
 	body, _ := json.Marshal(e) // Its raw parts were decoded from JSON.
-	return reply{status: status, header: http.Header{"Content-Type": {"application/x-amz-json-1.0"}}, body: body}
+	return httpReply{status: status, header: http.Header{"Content-Type": {"application/x-amz-json-1.0"}}, body: body}
 }
 
 const typePrefix = "com.amazonaws.dynamodb.v20120810#"
 
-func failure(status int, name, message string) reply {
+func failure(status int, name, message string) httpReply {
 	return exception{Type: typePrefix + name, Message: message}.reply(status)
 }
 
-func conflict(body []byte) reply {
+func conflict(body []byte) httpReply {
 	var request write
 	if json.Unmarshal(body, &request) != nil || len(request.TransactItems) == 0 {
 		return failure(http.StatusBadRequest, "TransactionConflictException", "injected")

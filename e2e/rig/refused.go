@@ -17,7 +17,7 @@ type write struct {
 }
 
 // forwardWithItems forwards a request and completes a refusal as DynamoDB would.
-func (p *Proxy) forwardWithItems(header http.Header, body []byte) (reply, error) {
+func (p *Proxy) forwardWithItems(header http.Header, body []byte) (httpReply, error) {
 	p.turn.Lock()
 	defer p.turn.Unlock()
 	answer, err := p.forward(header, body)
@@ -27,7 +27,7 @@ func (p *Proxy) forwardWithItems(header http.Header, body []byte) (reply, error)
 	var request write
 	var refusal exception
 	if err := cmp.Or(json.Unmarshal(body, &request), json.Unmarshal(answer.body, &refusal)); err != nil {
-		return reply{}, err
+		return httpReply{}, err
 	}
 
 	switch {

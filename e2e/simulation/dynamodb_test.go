@@ -44,7 +44,7 @@ type transaction struct {
 type client struct{ *world }
 
 func (c client) GetItem(ctx context.Context, in *dynamodb.GetItemInput, _ ...func(*dynamodb.Options)) (*dynamodb.GetItemOutput, error) {
-	got := invocationOf(ctx).send(ctx, c.addressOf(idOf(in.Key)), func(d dice) (answer reply) {
+	got := invocationOf(ctx).send(ctx, c.addressOf(idOf(in.Key)), func(d dice) (answer storeReply) {
 		c.locked(func() {
 			if answer.item = c.stored(idOf(in.Key)); !aws.ToBool(in.ConsistentRead) && d.chance(0.3) {
 				answer.item = c.rows[idOf(in.Key)].stale
@@ -61,7 +61,7 @@ func (c client) PutItem(ctx context.Context, in *dynamodb.PutItemInput, _ ...fun
 		ExpressionAttributeNames: in.ExpressionAttributeNames, ExpressionAttributeValues: in.ExpressionAttributeValues,
 	}
 	s := sendOf(ctx)
-	return &dynamodb.PutItemOutput{}, s.by.send(ctx, s.to, func(dice) (answer reply) {
+	return &dynamodb.PutItemOutput{}, s.by.send(ctx, s.to, func(dice) (answer storeReply) {
 		c.locked(func() {
 			switch reason := c.judge(s, put); aws.ToString(reason.Code) {
 			case "TransactionConflict":
@@ -88,7 +88,7 @@ func (c client) TransactWriteItems(ctx context.Context, in *dynamodb.TransactWri
 			c.busy[idOf(action.Put.Item)] = busy
 		}
 	}
-	return &dynamodb.TransactWriteItemsOutput{}, s.by.send(ctx, s.to, func(d dice) (answer reply) {
+	return &dynamodb.TransactWriteItemsOutput{}, s.by.send(ctx, s.to, func(d dice) (answer storeReply) {
 		var length time.Duration
 		c.locked(func() {
 			if known := c.tokens[token]; known != nil {

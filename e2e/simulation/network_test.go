@@ -39,7 +39,7 @@ var (
 	}
 )
 
-type reply struct {
+type storeReply struct {
 	item  item
 	items []item
 	err   error
@@ -47,16 +47,16 @@ type reply struct {
 
 // send carries a request to the store, which calls apply for each
 // copy that arrives.
-func (v *invocation) send(ctx context.Context, to address, apply func(dice) reply) reply {
+func (v *invocation) send(ctx context.Context, to address, apply func(dice) storeReply) storeReply {
 	d := v.dice(to.key, to.part)
 	if !v.step(d) {
-		return reply{err: errDead}
+		return storeReply{err: errDead}
 	}
 	if ctx.Err() != nil {
 		return v.giveUp(ctx)
 	}
 
-	replies := make(chan reply, 1)
+	replies := make(chan storeReply, 1)
 	hop := func() time.Duration { return d.upTo(5 * time.Millisecond) }
 	// deliver sends one copy. Its reply takes the time back, or is lost if that is 0.
 	deliver := func(there, back time.Duration) {
@@ -69,7 +69,7 @@ func (v *invocation) send(ctx context.Context, to address, apply func(dice) repl
 			}
 		})
 	}
-	fail := func(err error) { time.AfterFunc(hop(), func() { replies <- reply{err: err} }) }
+	fail := func(err error) { time.AfterFunc(hop(), func() { replies <- storeReply{err: err} }) }
 	failOrHang := func() {
 		if d.chance(0.5) {
 			fail(oneOf[error](d, errReset, errServer))
@@ -105,14 +105,14 @@ func (v *invocation) send(ctx context.Context, to address, apply func(dice) repl
 		deliver(original+v.span(d), 0)
 	}
 
-	var answer reply
+	var answer storeReply
 	select {
 	case answer = <-replies:
 	case <-ctx.Done():
 		answer = v.giveUp(ctx)
 	}
 	if !v.step(d) {
-		return reply{err: errDead}
+		return storeReply{err: errDead}
 	}
 	return answer
 }
@@ -134,9 +134,9 @@ func (v *invocation) faultFor(d dice, to address) (f fault) {
 	return f
 }
 
-func (v *invocation) giveUp(ctx context.Context) reply {
+func (v *invocation) giveUp(ctx context.Context) storeReply {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		v.locked(func() { v.troubled = true })
 	}
-	return reply{err: ctx.Err()}
+	return storeReply{err: ctx.Err()}
 }

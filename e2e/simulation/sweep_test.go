@@ -81,7 +81,7 @@ func (c client) Scan(ctx context.Context, _ *dynamodb.ScanInput, _ ...func(*dyna
 	ctx, cancel := context.WithTimeout(ctx, c.storeTimeout) // A listing is left to the client's own limits.
 	defer cancel()
 	v := invocationOf(ctx)
-	got := v.send(ctx, wholeTable, func(d dice) (answer reply) {
+	got := v.send(ctx, wholeTable, func(d dice) (answer storeReply) {
 		c.locked(func() {
 			for _, row := range c.inOrder() {
 				if row.stale != nil && !v.calm && d.chance(0.3) {

@@ -31,8 +31,8 @@ var (
 	errReset     = errors.New("connection reset")
 )
 
-// reply is how a send ends, and when.
-type reply struct {
+// sendEnd is how a send ends, and when.
+type sendEnd struct {
 	after time.Duration
 	err   error
 }
@@ -45,7 +45,7 @@ type server struct {
 	began  time.Time
 
 	mu            sync.Mutex
-	rule          func(key string) reply
+	rule          func(key string) sendEnd
 	sends, closes int
 }
 
@@ -67,17 +67,17 @@ func (s *server) CloseIdleConnections() {
 func (s *server) elapsed() time.Duration { return time.Since(s.began) }
 
 // script gives the replies in turn, and repeats the last.
-func (s *server) script(replies ...reply) {
-	s.rule = func(string) reply { return replies[min(s.sends, len(replies))-1] }
+func (s *server) script(replies ...sendEnd) {
+	s.rule = func(string) sendEnd { return replies[min(s.sends, len(replies))-1] }
 }
 
 // failsFor fails every send for the given time.
-func (s *server) failsFor(length time.Duration, failure reply) {
-	s.rule = func(string) reply {
+func (s *server) failsFor(length time.Duration, failure sendEnd) {
+	s.rule = func(string) sendEnd {
 		if s.elapsed() < length {
 			return failure
 		}
-		return reply{after: prompt}
+		return sendEnd{after: prompt}
 	}
 }
 
@@ -115,7 +115,7 @@ func (s *server) crowd(count int, purpose retry.Purpose) int {
 func TestAPassingFaultIsRepeatedQuickly(t *testing.T) {
 	scenario(t, func(s *server) {
 		conflict := &persistence.WriteError{Err: errThrottled}
-		s.script(reply{err: errThrottled}, reply{err: errReset}, reply{err: conflict}, reply{})
+		s.script(sendEnd{err: errThrottled}, sendEnd{err: errReset}, sendEnd{err: conflict}, sendEnd{})
 		assert.NoError(s, s.do(s.Context(), retry.Start, "k"))
 		assert.Equal(s, 4, s.sends)
 		assert.Less(s, s.elapsed(), 400*time.Millisecond)
@@ -125,7 +125,7 @@ func TestAPassingFaultIsRepeatedQuickly(t *testing.T) {
 func TestAnAnswerOrARejectionIsNotRepeated(t *testing.T) {
 	for _, err := range []error{&persistence.RefusedError{}, &persistence.WriteError{}, errDenied} {
 		scenario(t, func(s *server) {
-			s.script(reply{err: err})
+			s.script(sendEnd{err: err})
 			assert.Equal(s, err, s.do(s.Context(), retry.Finish, "k"))
 			assert.Equal(s, 1, s.sends)
 		})
@@ -133,7 +133,7 @@ func TestAnAnswerOrARejectionIsNotRepeated(t *testing.T) {
 }
 
 func TestAnErrorSaysNotAppliedOnlyIfNoSendCanHaveBeen(t *testing.T) {
-	for want, scripts := range map[bool][][]reply{
+	for want, scripts := range map[bool][][]sendEnd{
 		true: {{{err: errThrottled}}, {{err: errThrottled}, {err: errDenied}}},
 		false: {
 			{{err: errReset}, {err: errThrottled}},
@@ -155,7 +155,7 @@ func TestAnErrorSaysNotAppliedOnlyIfNoSendCanHaveBeen(t *testing.T) {
 
 func TestDoubtKeepsTheCauseButNoClaimThatNothingCommitted(t *testing.T) {
 	scenario(t, func(s *server) {
-		s.script(reply{err: errReset}, reply{err: &persistence.WriteError{Err: errors.Join(errThrottled, context.DeadlineExceeded)}})
+		s.script(sendEnd{err: errReset}, sendEnd{err: &persistence.WriteError{Err: errors.Join(errThrottled, context.DeadlineExceeded)}})
 		err := s.do(s.Context(), retry.Tidy, "k")
 		assert.ErrorIs(s, err, context.DeadlineExceeded)
 		assert.ErrorAs(s, err, new(interface{ Timeout() bool }))
@@ -166,7 +166,7 @@ func TestDoubtKeepsTheCauseButNoClaimThatNothingCommitted(t *testing.T) {
 func TestEachPurposeHasItsBudget(t *testing.T) {
 	for purpose, budget := range map[retry.Purpose]time.Duration{retry.Tidy: time.Second, retry.Start: 3 * time.Second, retry.Finish: 11 * time.Second} {
 		scenario(t, func(s *server) {
-			s.failsFor(never, reply{err: errThrottled})
+			s.failsFor(never, sendEnd{err: errThrottled})
 			assert.Equal(s, errThrottled, s.do(s.Context(), purpose, "k"))
 			assert.InDelta(s, budget-400*time.Millisecond, s.elapsed(), float64(400*time.Millisecond))
 			assert.LessOrEqual(s, s.sends, 21)
@@ -176,7 +176,7 @@ func TestEachPurposeHasItsBudget(t *testing.T) {
 
 func TestRepeatsEndWithTheContext(t *testing.T) {
 	scenario(t, func(s *server) {
-		s.failsFor(never, reply{err: errThrottled})
+		s.failsFor(never, sendEnd{err: errThrottled})
 		ctx, cancel := context.WithTimeout(s.Context(), 100*time.Millisecond)
 		defer cancel()
 		assert.Equal(s, errThrottled, s.do(ctx, retry.Finish, "k"))
@@ -185,7 +185,7 @@ func TestRepeatsEndWithTheContext(t *testing.T) {
 }
 
 func TestResultsOutlastAnOutageOfTenSeconds(t *testing.T) {
-	for _, failure := range []reply{{prompt, errThrottled}, {prompt, errReset}, {after: never}} {
+	for _, failure := range []sendEnd{{prompt, errThrottled}, {prompt, errReset}, {after: never}} {
 		for _, count := range []int{1, 100} {
 			for outage := 9 * time.Second; outage <= 10*time.Second; outage += time.Second / 2 {
 				scenario(t, func(s *server) {
@@ -202,15 +202,15 @@ func TestResultsGetMoreTimeWhileTheirLineMoves(t *testing.T) {
 		scenario(t, func(s *server) {
 			free := s.began.Add(9 * time.Second) // From then on it takes 25 requests a second.
 			room := 0
-			s.rule = func(string) reply {
+			s.rule = func(string) sendEnd {
 				for ; !time.Now().Before(free); free = free.Add(time.Second / 25) {
 					room++
 				}
 				if room == 0 {
-					return reply{prompt, errThrottled}
+					return sendEnd{prompt, errThrottled}
 				}
 				room--
-				return reply{after: prompt}
+				return sendEnd{after: prompt}
 			}
 			assert.Equal(s, wantFailed, s.crowd(count, retry.Finish) > 0)
 			assert.InDelta(s, 17*time.Second, s.elapsed(), float64(5100*time.Millisecond))
@@ -220,7 +220,7 @@ func TestResultsGetMoreTimeWhileTheirLineMoves(t *testing.T) {
 
 func TestAShortInvocationTriesUntilNearItsEnd(t *testing.T) {
 	scenario(t, func(s *server) {
-		s.failsFor(2600*time.Millisecond, reply{prompt, errThrottled})
+		s.failsFor(2600*time.Millisecond, sendEnd{prompt, errThrottled})
 		ctx, cancel := context.WithTimeout(s.Context(), 3*time.Second)
 		defer cancel()
 		assert.NoError(s, s.do(ctx, retry.Finish, "k"))
@@ -229,7 +229,7 @@ func TestAShortInvocationTriesUntilNearItsEnd(t *testing.T) {
 
 func TestACrowdBacksOffAsAWhole(t *testing.T) {
 	scenario(t, func(s *server) {
-		s.failsFor(never, reply{prompt, errThrottled})
+		s.failsFor(never, sendEnd{prompt, errThrottled})
 		s.crowd(300, retry.Finish)
 		assert.LessOrEqual(s, s.sends, 300+20)
 	})
@@ -238,7 +238,7 @@ func TestACrowdBacksOffAsAWhole(t *testing.T) {
 func TestACrowdGetsThroughAStoreThatFailsAtRandom(t *testing.T) {
 	scenario(t, func(s *server) {
 		random := rand.New(rand.NewPCG(1, 2))
-		s.rule = func(string) reply { return reply{prompt, []error{nil, errThrottled}[random.IntN(2)]} }
+		s.rule = func(string) sendEnd { return sendEnd{prompt, []error{nil, errThrottled}[random.IntN(2)]} }
 		assert.LessOrEqual(s, s.crowd(300, retry.Finish), 1) // each has 20 tries
 	})
 }
@@ -246,12 +246,12 @@ func TestACrowdGetsThroughAStoreThatFailsAtRandom(t *testing.T) {
 func TestResultsComeBeforeNewWork(t *testing.T) {
 	scenario(t, func(s *server) {
 		var free time.Time // It takes 50 requests a second.
-		s.rule = func(string) reply {
+		s.rule = func(string) sendEnd {
 			if time.Now().Before(free) {
-				return reply{prompt, errThrottled}
+				return sendEnd{prompt, errThrottled}
 			}
 			free = time.Now().Add(time.Second / 50)
-			return reply{after: prompt}
+			return sendEnd{after: prompt}
 		}
 		var stored, unstored atomic.Int32
 		var workers sync.WaitGroup
@@ -278,7 +278,7 @@ func TestResultsComeBeforeNewWork(t *testing.T) {
 
 func TestOneThrottledKeyHoldsTheOthersOnlyBriefly(t *testing.T) {
 	scenario(t, func(s *server) {
-		s.rule = func(key string) reply { return reply{prompt, map[string]error{"hot": errThrottled}[key]} }
+		s.rule = func(key string) sendEnd { return sendEnd{prompt, map[string]error{"hot": errThrottled}[key]} }
 		var hot sync.WaitGroup
 		defer hot.Wait()
 		hot.Go(func() { assert.Error(s, s.do(s.Context(), retry.Finish, "hot")) })
@@ -297,15 +297,15 @@ func TestOneThrottledKeyHoldsTheOthersOnlyBriefly(t *testing.T) {
 func TestASilentRequestIsSentAgainAndOnlyAnAnswerEndsTheFirst(t *testing.T) {
 	const slow = 2500 * time.Millisecond
 	for name, test := range map[string]struct {
-		replies []reply
+		replies []sendEnd
 		took    time.Duration
 	}{
-		"prompt":                     {[]reply{{after: 900 * time.Millisecond}}, 900 * time.Millisecond},
-		"dead connection":            {[]reply{{after: never}, {}}, time.Second},
-		"slow store":                 {[]reply{{after: slow}, {after: slow}}, slow},
-		"the second is throttled":    {[]reply{{after: 1300 * time.Millisecond}, {err: errThrottled}}, 1300 * time.Millisecond},
-		"the second is rejected":     {[]reply{{after: 1300 * time.Millisecond}, {err: errDenied}}, 1300 * time.Millisecond},
-		"dead, and throttled at 1 s": {[]reply{{after: never}, {err: errThrottled}, {}}, 2 * time.Second},
+		"prompt":                     {[]sendEnd{{after: 900 * time.Millisecond}}, 900 * time.Millisecond},
+		"dead connection":            {[]sendEnd{{after: never}, {}}, time.Second},
+		"slow store":                 {[]sendEnd{{after: slow}, {after: slow}}, slow},
+		"the second is throttled":    {[]sendEnd{{after: 1300 * time.Millisecond}, {err: errThrottled}}, 1300 * time.Millisecond},
+		"the second is rejected":     {[]sendEnd{{after: 1300 * time.Millisecond}, {err: errDenied}}, 1300 * time.Millisecond},
+		"dead, and throttled at 1 s": {[]sendEnd{{after: never}, {err: errThrottled}, {}}, 2 * time.Second},
 	} {
 		scenario(t, func(s *server) {
 			s.script(test.replies...)
@@ -319,11 +319,11 @@ func TestASilentRequestIsSentAgainAndOnlyAnAnswerEndsTheFirst(t *testing.T) {
 func TestDeadConnectionsFailNoRequest(t *testing.T) {
 	for _, count := range []int{1, 200} {
 		scenario(t, func(s *server) {
-			s.rule = func(string) reply {
+			s.rule = func(string) sendEnd {
 				if s.closes == 0 {
-					return reply{after: never}
+					return sendEnd{after: never}
 				}
-				return reply{after: prompt}
+				return sendEnd{after: prompt}
 			}
 			assert.Zero(s, s.crowd(count, retry.Start))
 			assert.Less(s, s.elapsed(), 1200*time.Millisecond)
@@ -334,7 +334,7 @@ func TestDeadConnectionsFailNoRequest(t *testing.T) {
 
 func TestASlowStoreGetsOneSecondSendFromAWholeCrowd(t *testing.T) {
 	scenario(t, func(s *server) {
-		s.script(reply{after: 1800 * time.Millisecond})
+		s.script(sendEnd{after: 1800 * time.Millisecond})
 		for range 3 {
 			assert.Zero(s, s.crowd(400, retry.Finish))
 		}
@@ -345,7 +345,7 @@ func TestASlowStoreGetsOneSecondSendFromAWholeCrowd(t *testing.T) {
 
 func TestConnectionsAreClosedOnceInASpellOfSilence(t *testing.T) {
 	scenario(t, func(s *server) {
-		s.failsFor(9*time.Second, reply{after: never})
+		s.failsFor(9*time.Second, sendEnd{after: never})
 		assert.Zero(s, s.crowd(10, retry.Finish))
 		assert.Equal(s, 1, s.closes)
 	})
@@ -353,7 +353,7 @@ func TestConnectionsAreClosedOnceInASpellOfSilence(t *testing.T) {
 
 func TestASecondSendThatWinsSlowlyBringsNoOthers(t *testing.T) {
 	scenario(t, func(s *server) {
-		s.script(append(slices.Repeat([]reply{{after: 2900 * time.Millisecond}}, 100), reply{after: 600 * time.Millisecond})...)
+		s.script(append(slices.Repeat([]sendEnd{{after: 2900 * time.Millisecond}}, 100), sendEnd{after: 600 * time.Millisecond})...)
 		assert.Zero(s, s.crowd(100, retry.Finish))
 		assert.LessOrEqual(s, s.sends, 100+2)
 	})
