@@ -95,6 +95,8 @@ func (p *pass) run(ctx, open context.Context) error {
 					defer func() { <-p.seats }()
 					work()
 				})
+			} else if work != nil && journal.Parent(&record) == "" {
+				p.count(Report{Oldest: age(&record)})
 			}
 		}
 		if open.Err() != nil {

@@ -22,9 +22,11 @@ import (
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
-	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 )
+
+// lastKeysTime is the most that a sweep keeps for the keys that it starts last.
+const lastKeysTime = 30 * time.Second
 
 // Function is what a sweep can finish: an *idempotency.Func or a *batch.Handler.
 type Function interface {
@@ -92,7 +94,7 @@ func (s *Sweeper) Run(ctx context.Context) (total Report, _ error) {
 	open := ctx
 	if deadline, ok := ctx.Deadline(); ok {
 		var cancel context.CancelFunc
-		open, cancel = context.WithDeadline(ctx, engine.WorkDeadline(deadline))
+		open, cancel = context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/5, lastKeysTime)))
 		defer cancel()
 	}
 	// The functions share the seats, and go side by side so that none starves.

@@ -276,8 +276,24 @@ func TestASweepAnswersBeforeItsDeadline(t *testing.T) {
 			Concurrency: 2, Observer: func(_ context.Context, name string, _ sweep.Report) { heard = name },
 		}, s.function())).Invoke(ctx, nil)
 		require.NoError(s, cmp.Or(err, ctx.Err()))
-		assert.JSONEq(s, `{"finished":6,"failed":0,"stuck":0,"waiting":0,"oldestNanoseconds":0,"cutShort":true}`, string(out))
+		assert.JSONEq(s, `{"finished":6,"failed":0,"stuck":0,"waiting":0,"oldestNanoseconds":3602560000000,"cutShort":true}`, string(out))
 		assert.Equal(s, "checkout", heard)
+	})
+}
+
+// A key that is cut off midway is uncertain, and under HoldAbandoned needs an operator.
+func TestASweepLeavesItsLastKeysTimeToFinish(t *testing.T) {
+	scenario(t, func(s *shop) {
+		for i := range 50 {
+			s.abandon(s.Context(), order{ID: strconv.Itoa(i)})
+		}
+		time.Sleep(time.Hour)
+		s.work = func(ctx context.Context, _ order) error { time.Sleep(19 * time.Second); return ctx.Err() }
+		ctx, cancel := idempotencytest.LambdaContext(s.Context(), 4*time.Minute)
+		defer cancel()
+		report, err := idempotency.Must(sweep.New(sweep.Config{Concurrency: 1}, s.function())).Run(ctx)
+		require.NoError(s, err)
+		assert.Equal(s, [2]int{12, 0}, [2]int{report.Finished, report.Failed})
 	})
 }
 
