@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -160,4 +161,13 @@ func TestAnAnswerThatCannotBeSavedComesFromReconcile(t *testing.T) {
 	require.NoError(t, s.payErr())
 	assert.Equal(t, []string{"reconcile", "finish"}, s.ran)
 	assert.Equal(t, paidOnce, s.summary())
+}
+
+func TestStateOfVersion1IsListedAsUnfinishedOnceItIsRetried(t *testing.T) {
+	s := newShop(t)
+	s.plantState(`{"phases":1,"name":"charge","request":"pay order"}`)
+	retried := s.record()
+	assert.True(t, persistence.Query{Unfinished: true}.Matches(retried, time.Now().Add(1000*time.Hour)))
+	require.NoError(t, s.payErr())
+	assert.Equal(t, []string{"reconcile", "call", "finish"}, s.ran)
 }

@@ -86,6 +86,9 @@ func (c *Call) inherit(ctx context.Context, claim *persistence.Record) (journal.
 			return with, nil
 		}
 	}
+	if claim.Encoding != "" && claim.Started.IsZero() {
+		head.Pack(claim, persistence.MaxData) // Work of format version 1 stops expiring here, so a sweep must find it.
+	}
 	return head, nil
 }
 
