@@ -143,18 +143,18 @@ func readItem(object canon.Node) (item, error) {
 // readAttribute leaves binary values, sets and all mistakes to aws-lambda-go.
 func readAttribute(node canon.Node) (attribute events.DynamoDBAttributeValue, _ error) {
 	switch label, value := onlyMember(node); {
-	case label == "S" && is(value, canon.String):
+	case label == "S" && value.Kind() == canon.String:
 		return events.NewStringAttribute(source.Text(value)), nil
-	case label == "N" && is(value, canon.String):
+	case label == "N" && value.Kind() == canon.String:
 		return events.NewNumberAttribute(source.Text(value)), nil
-	case label == "BOOL" && (is(value, canon.True) || is(value, canon.False)):
-		return events.NewBooleanAttribute(is(value, canon.True)), nil
+	case label == "BOOL" && (value.Kind() == canon.True || value.Kind() == canon.False):
+		return events.NewBooleanAttribute(value.Kind() == canon.True), nil
 	case label == "NULL":
 		return events.NewNullAttribute(), nil
-	case label == "M" && is(value, canon.Object):
+	case label == "M" && value.Kind() == canon.Object:
 		members, err := readItem(value)
 		return events.NewMapAttribute(members), err
-	case label == "L" && is(value, canon.Array):
+	case label == "L" && value.Kind() == canon.Array:
 		list := []events.DynamoDBAttributeValue{}
 		for element := range value.Elements() {
 			read, err := readAttribute(element)
@@ -181,5 +181,3 @@ func onlyMember(node canon.Node) (label string, value canon.Node) {
 	}
 	return label, value
 }
-
-func is(n canon.Node, kind canon.Kind) bool { return n != canon.Node{} && n.Kind() == kind }

@@ -126,3 +126,33 @@ func TestAResumableMessageIsAcknowledgedIfOnlyItsResultIsLost(t *testing.T) {
 		assert.Empty(t, failuresOf(t.Context(), t, handler, event(plain("a"))))
 	})
 }
+
+func TestAWholeRecordOfEachSourceSurvivesBeingSaved(t *testing.T) {
+	checkSaved(t, batch.SQS, sample(t, "sqs-event.json"))
+	checkSaved(t, batch.Kinesis, sample(t, "kinesis-event.json"))
+	checkSaved(t, batch.DynamoDB, sample(t, "dynamodb-event.json"))
+	checkSaved(t, batch.SNS, sample(t, "sns-event.json"))
+	checkSaved(t, batch.S3, []byte(listOf(s3Record("ObjectCreated:Put", "a+%2B1", "01", "00"))))
+	checkSaved(t, batch.Kafka, sample(t, "kafka-event.json"))
+	checkSaved(t, batch.Kafka, []byte(kafkaEvent(msk, []string{
+		`{"topic": "orders", "partition": 0, "offset": 1, "timestamp": 1700000000001, "headers": [{"h": [200, -3], "empty": []}]}`,
+	})))
+}
+
+func checkSaved[R batch.Record](t *testing.T, wrap constructor[R], event []byte) {
+	direct, want := recording(t, wrap, nil)
+	answerOf(t, direct, string(event))
+	var got []R
+	config := defaults()
+	config.Resumable = true
+	saving, err := wrap(func(_ context.Context, record R) error {
+		got = append(got, record)
+		return nil
+	}, config)
+	require.NoError(t, err)
+
+	answerOf(t, saving, string(event))
+
+	require.NotEmpty(t, got)
+	assert.Equal(t, *want, got)
+}

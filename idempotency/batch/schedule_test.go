@@ -320,9 +320,10 @@ func TestAnyBatchKeepsOrderAndAcknowledgesOnlyFinishedWork(t *testing.T) {
 
 	rapid.Check(t, func(t *rapid.T) {
 		drawn, concurrency := plans.Draw(t, "plans"), rapid.IntRange(1, 5).Draw(t, "concurrency")
+		resumable := rapid.Bool().Draw(t, "resumable")
 		rapid.SyncTest(t, func(t *rapid.T) {
 			r := newRig(t.Context(), t)
-			r.config.Concurrency = concurrency
+			r.config.Concurrency, r.config.Resumable = concurrency, resumable
 			var ids []string
 			var messages []events.SQSMessage
 			for i, p := range drawn {

@@ -21,18 +21,6 @@ var (
 			"rawPath requestContext", "routeKey requestContext/http",
 		},
 	}
-	// Lattice is a request from VPC Lattice, in version 2 or 1 of its event.
-	Lattice = &Kind{
-		Name: "a VPC Lattice request", Flaw: Unstable,
-		Path:   `[requestContext.identity.principal || 'anyone', method, path || raw_path, headers."idempotency-key"]`,
-		shapes: []string{"requestContext/serviceNetworkArn method", "requestContext/serviceArn method", "raw_path method headers is_base64_encoded"},
-	}
-	// BedrockAgent is a call of an action group, which can have an httpMethod.
-	BedrockAgent = &Kind{
-		Name: "a Bedrock agent's event", Flaw: Anonymous,
-		Path:   `[sessionId, apiPath || function, parameters[?name=='orderId'].value]`,
-		shapes: []string{"actionGroup messageVersion agent"},
-	}
 )
 
 // kinds is the table. Where an event has the shapes of several, the first counts.
@@ -98,7 +86,17 @@ var kinds = []*Kind{
 		Name: "a WebSocket event", Flaw: Unstable, Path: "[requestContext.authorizer.principalId || 'anyone', powertools_json(body).orderId]",
 		shapes: []string{"requestContext/messageDirection"},
 	},
-	BedrockAgent, Lattice, HTTP,
+	{
+		Name: "a Bedrock agent's event", Flaw: Anonymous,
+		Path:   `[sessionId, apiPath || function, parameters[?name=='orderId'].value]`,
+		shapes: []string{"actionGroup messageVersion agent"},
+	},
+	{
+		Name: "a VPC Lattice request", Flaw: Unstable,
+		Path:   `[requestContext.identity.principal || 'anyone', method, path || raw_path, headers."idempotency-key"]`,
+		shapes: []string{"requestContext/serviceNetworkArn method", "requestContext/serviceArn method", "raw_path method headers is_base64_encoded"},
+	},
+	HTTP, // after those two, which can look like it
 	{
 		Name: "an AppSync request", Flaw: Unstable,
 		Path:   "[identity.sub || identity.username || 'anyone', info.fieldName || fieldName, arguments.orderId]",
