@@ -3,6 +3,7 @@ package batch
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -20,7 +21,7 @@ func Whole[R Record](record R) (R, error) { return record, nil }
 // SQSBody is the decoder for a queue whose messages are JSON. It refuses an SNS
 // notification unless T has a place for its Message.
 func SQSBody[T any](record events.SQSMessage) (T, error) {
-	if strings.Contains(record.Body, `"TopicArn"`) && dropsMessage[T]() {
+	if strings.Contains(record.Body, `"TopicArn"`) && drops[T](`{"Message":"{}"}`) {
 		if envelope, ok := notificationIn(record); ok && envelope.TopicArn != "" {
 			var none T
 			return none, errors.New("the body is an SNS notification; use batch.SNSBody, or turn on raw message delivery")
@@ -47,10 +48,23 @@ func notificationIn(record events.SQSMessage) (notification, bool) {
 	return envelope, err == nil && envelope.Type == "Notification"
 }
 
-// dropsMessage reports whether decoding a notification into a T loses its content.
-func dropsMessage[T any]() bool {
+// losesDetail reports whether data is an EventBridge event whose content a T has no place for.
+func losesDetail[T any](data []byte) bool {
+	if !bytes.Contains(data, []byte(`"detail-type"`)) || !drops[T](`{"detail":1,"detail-type":1,"resources":1}`) {
+		return false
+	}
+	event, err := jsonio.Decode[struct {
+		Type   string `json:"detail-type"`
+		Source string
+		Detail map[string]json.RawMessage
+	}](data)
+	return err == nil && event.Type != "" && event.Source != "" && len(event.Detail) > 0
+}
+
+// drops reports whether a T ignores every member of an object.
+func drops[T any](object string) bool {
 	empty, _ := jsonio.Decode[T]([]byte(`{}`)) // Only the difference matters.
-	full, err := jsonio.Decode[T]([]byte(`{"Message":"{}"}`))
+	full, err := jsonio.Decode[T]([]byte(object))
 	return err == nil && reflect.DeepEqual(empty, full)
 }
 
@@ -89,6 +103,8 @@ func decodeJSON[T any](what string, data []byte) (T, error) {
 	// Null fits every type, and would have the function run on a zero value.
 	if string(bytes.TrimSpace(data)) == "null" {
 		return value, fmt.Errorf("%s is null", what)
+	} else if losesDetail[T](data) {
+		return value, fmt.Errorf("%s is an EventBridge event; decode it into a struct{ Detail %v }", what, reflect.TypeFor[T]())
 	}
 	return value, nil
 }

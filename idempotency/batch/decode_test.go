@@ -119,3 +119,27 @@ func TestOnlyTheMessagesInHandAreDecoded(t *testing.T) {
 		assert.Empty(t, failuresOf(t.Context(), t, handler, event(plains(numbered(100)...)...)))
 	}
 }
+
+func TestTheDecodersRefuseAnEventBridgeEventThatTheirTypeWouldMisread(t *testing.T) {
+	const event = `{"id": "event", "detail-type": "Placed", "source": "shop", "resources": [], "detail": {"id": "k", "amount": 3}}`
+	message := withBody("a", event)
+	for _, err := range []error{
+		errorOf(batch.SQSBody[order](message)), errorOf(batch.SQSBody[*order](message)),
+		errorOf(batch.SNSMessage[order](events.SNSEventRecord{SNS: events.SNSEntity{Message: event}})),
+		errorOf(batch.KinesisData[order](events.KinesisEventRecord{Kinesis: events.KinesisRecord{Data: []byte(event)}})),
+	} {
+		assert.ErrorContains(t, err, "is an EventBridge event")
+	}
+
+	got, err := batch.SQSBody[struct{ Detail order }](message)
+	require.NoError(t, err)
+	assert.Equal(t, order{"k", 3}, got.Detail)
+	for _, err := range []error{
+		errorOf(batch.SQSBody[events.EventBridgeEvent](message)), errorOf(batch.SQSBody[map[string]any](message)),
+		errorOf(batch.SQSBody[struct{ Resources []string }](message)),
+		errorOf(batch.SQSBody[order](withBody("a", `{"id": "tick", "detail-type": "Scheduled Event", "source": "aws.events", "detail": {}}`))),
+		errorOf(batch.SQSBody[order](withBody("a", `{"id": "detail-type", "source": "shop", "detail": {"note": 1}}`))),
+	} {
+		assert.NoError(t, err)
+	}
+}
