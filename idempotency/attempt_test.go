@@ -37,7 +37,7 @@ func TestADownstreamKeyIsNeverMadeUpForAnotherContext(t *testing.T) {
 func TestARecurringKeyGetsNewDownstreamKeysWithEachRecord(t *testing.T) {
 	scenario(t, func(r *rig) {
 		var seen []string
-		runner := idempotency.Must(typed.NewRunner[string](typed.Config(r.config), nil))
+		runner := idempotency.Must(typed.NewRunner[string](engine.Config(r.config), nil))
 		for _, pause := range []time.Duration{0, time.Second, 2 * time.Minute} {
 			time.Sleep(pause)
 			call := runner.Begin(r.Context(), typed.Request{Request: engine.Request{Key: "k", TTL: time.Minute, Recurring: true}})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/failure"
 	"github.com/lambdaonce/lambdaonce/internal/typed"
 )
@@ -54,7 +55,7 @@ func WrapWith[In, Out any](
 	if fn == nil {
 		return nil, errors.New("idempotency: the function is nil")
 	}
-	function, err := typed.New(typed.Config(config), hooks)
+	function, err := typed.New(engine.Config(config), hooks)
 	if err != nil {
 		return nil, fmt.Errorf("idempotency: %w", err)
 	}

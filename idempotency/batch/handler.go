@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/internal/source"
@@ -92,7 +93,7 @@ func WrapWith[R Record, In, Out any](
 	if err != nil {
 		return nil, fmt.Errorf("batch: %w", err)
 	}
-	function, err := typed.New(typed.Config(config.Config), hooks)
+	function, err := typed.New(engine.Config(config.Config), hooks)
 	if err != nil {
 		return nil, fmt.Errorf("batch: %w", err)
 	}

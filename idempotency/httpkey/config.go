@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/http/requestkey"
-	"github.com/lambdaonce/lambdaonce/internal/typed"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -206,8 +206,8 @@ func (c Config) keyRules() requestkey.Rules {
 	}
 }
 
-func (c Config) protocol() typed.Config {
-	return typed.Config{
+func (c Config) protocol() engine.Config {
+	return engine.Config{
 		Name: c.Name, Store: c.Store, TTL: c.TTL, Lease: c.Lease, Wait: c.Wait, HoldAbandoned: c.HoldAbandoned,
 		CacheBytes: c.CacheBytes, StoreTimeout: c.StoreTimeout, Observer: c.Observer, Logger: c.Logger, Codec: c.Codec,
 	}

@@ -40,9 +40,7 @@ func newTarget(function Function) (_ *target, err error) {
 	} else if !config.Resumable {
 		return t, nil
 	}
-	if t.engine, err = engine.New(engine.Config{
-		Name: config.Name, Store: config.Store, Format: config.Format, StoreTimeout: config.StoreTimeout, Logger: config.Logger,
-	}); err == nil {
+	if t.engine, err = engine.New(engine.Config(config)); err == nil {
 		t.lister, err = persistence.As[persistence.Lister](t.engine.Config().Store)
 	}
 	return t, err

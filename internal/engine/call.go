@@ -38,6 +38,8 @@ type Request struct {
 	Tenant string
 	// Resume takes the key only if an earlier call has saved its input.
 	Resume bool
+	// OtherCodec says that the function has a Hooks.Codec, which may encrypt.
+	OtherCodec bool
 }
 
 // Stored is the outcome of a completed record, read whole.

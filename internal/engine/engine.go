@@ -26,19 +26,23 @@ const (
 	defaultStoreTimeout = 3 * time.Second
 )
 
-// Config is the protocol's share of idempotency.Config, which explains each field.
+// Config has the fields of idempotency.Config, which converts to it and explains them.
+// The engine only carries those about keys and input.
 type Config struct {
-	Name                           string
-	Store                          persistence.Store
-	Format                         persistence.Format
-	TTL, Lease, Wait, StoreTimeout time.Duration
-	HoldAbandoned                  bool
-	CacheBytes                     int
-	Codec                          oncetype.Codec[[]byte]
-	// OtherCodec says that the function has a Hooks.Codec, which may encrypt.
-	OtherCodec bool
-	Observer   func(context.Context, oncetype.Event)
-	Logger     *slog.Logger
+	Name             string
+	Store            persistence.Store
+	KeyPath          string
+	KeyOptional      bool
+	FingerprintPath  string
+	TTL, Lease, Wait time.Duration
+	HoldAbandoned    bool
+	Resumable        bool
+	CacheBytes       int
+	StoreTimeout     time.Duration
+	Codec            oncetype.Codec[[]byte]
+	Format           persistence.Format
+	Observer         func(context.Context, oncetype.Event)
+	Logger           *slog.Logger
 }
 
 // Engine is what all calls of one function share.

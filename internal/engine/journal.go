@@ -94,7 +94,7 @@ func (j *Journal) Tenant() string { return j.held.head.Tenant }
 // Secrecy reports whether Config.Codec covers what is saved, and whether the
 // function has some other codec, which does not.
 func (j *Journal) Secrecy() (encrypted, otherCodec bool) {
-	return j.held.call.config.Codec != nil, j.held.call.config.OtherCodec
+	return j.held.call.config.Codec != nil, j.held.call.request.OtherCodec
 }
 
 // Visit takes a step's name, or the one place of another kind of entry, for this

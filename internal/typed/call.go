@@ -46,6 +46,7 @@ type Call[Out any] struct {
 
 // Begin starts a call, and sends no request.
 func (r *Runner[Out]) Begin(ctx context.Context, request Request) *Call[Out] {
+	request.OtherCodec = r.secret
 	return &Call[Out]{Engine: r.Engine.Begin(ctx, request.Request), runner: r, request: request}
 }
 

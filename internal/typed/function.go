@@ -7,6 +7,7 @@ import (
 	"reflect"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
+	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
@@ -33,7 +34,7 @@ func Given[In any](in In) Input[In] {
 }
 
 // New checks the Config and the hooks. Its error names the bad field.
-func New[In, Out any](config Config, hooks oncetype.Hooks[In, Out]) (*Function[In, Out], error) {
+func New[In, Out any](config engine.Config, hooks oncetype.Hooks[In, Out]) (*Function[In, Out], error) {
 	deriver, err := keys.New(keys.Rules{
 		Name: config.Name, KeyPath: config.KeyPath, FingerprintPath: config.FingerprintPath, Format: config.Format,
 	})
@@ -57,8 +58,11 @@ func New[In, Out any](config Config, hooks oncetype.Hooks[In, Out]) (*Function[I
 			return nil, fmt.Errorf("Config.Resumable: %w", errNoSeal)
 		}
 	}
-	f.Runner, err = newRunner(config, hooks.Codec, hooks.Codec != nil)
-	return f, err
+	if f.Runner, err = NewRunner(config, hooks.Codec); err != nil {
+		return nil, err
+	}
+	f.Runner.secret = hooks.Codec != nil
+	return f, nil
 }
 
 // Do makes one whole call.

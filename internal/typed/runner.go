@@ -3,41 +3,20 @@
 package typed
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"reflect"
 	"strings"
-	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
 	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
-	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 const disabledVariable = "POWERTOOLS_IDEMPOTENCY_DISABLED"
-
-// Config has the fields of idempotency.Config, which converts to it.
-type Config struct {
-	Name             string
-	Store            persistence.Store
-	KeyPath          string
-	KeyOptional      bool
-	FingerprintPath  string
-	TTL, Lease, Wait time.Duration
-	HoldAbandoned    bool
-	Resumable        bool
-	CacheBytes       int
-	StoreTimeout     time.Duration
-	Codec            oncetype.Codec[[]byte]
-	Format           persistence.Format
-	Observer         func(context.Context, oncetype.Event)
-	Logger           *slog.Logger
-}
 
 // Runner makes calls whose result is an Out, for callers that bring their keys.
 type Runner[Out any] struct {
@@ -51,28 +30,19 @@ type Runner[Out any] struct {
 }
 
 // NewRunner checks all of the Config but what concerns keys. A nil codec is JSON.
-func NewRunner[Out any](config Config, codec oncetype.Codec[Out]) (*Runner[Out], error) {
-	return newRunner(config, codec, false)
-}
-
-// newRunner is told whether the codec is the user's own.
-func newRunner[Out any](config Config, codec oncetype.Codec[Out], secret bool) (*Runner[Out], error) {
+func NewRunner[Out any](config engine.Config, codec oncetype.Codec[Out]) (*Runner[Out], error) {
+	shared := format.Of(config.Format).Shared
 	if codec == nil {
 		if err := checkResult(reflect.TypeFor[Out]()); err != nil {
 			return nil, fmt.Errorf("the result cannot be stored without a Hooks.Codec: %w", err)
 		}
-	} else if config.Format != persistence.Native {
+	} else if shared {
 		return nil, errors.New("Hooks.Codec: Powertools reads only JSON; give the result a MarshalJSON method instead")
 	}
-	if config.Codec != nil && config.Format != persistence.Native {
+	if config.Codec != nil && shared {
 		return nil, errors.New("Config.Codec: Powertools reads only JSON; give the result a MarshalJSON method instead")
 	}
-	eng, err := engine.New(engine.Config{
-		Name: config.Name, Store: config.Store, Format: config.Format, TTL: config.TTL, Lease: config.Lease,
-		Wait: config.Wait, StoreTimeout: config.StoreTimeout, HoldAbandoned: config.HoldAbandoned,
-		CacheBytes: config.CacheBytes, Observer: config.Observer, Logger: config.Logger,
-		Codec: config.Codec, OtherCodec: secret,
-	})
+	eng, err := engine.New(config)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +50,7 @@ func newRunner[Out any](config Config, codec oncetype.Codec[Out], secret bool) (
 	if disabled {
 		engine.Logger(config.Logger).Warn("idempotency: "+disabledVariable+" is set, so no call is protected", "name", config.Name)
 	}
-	return &Runner[Out]{Engine: eng, codec: codec, seal: config.Codec, secret: secret, keyOptional: config.KeyOptional, disabled: disabled}, err
+	return &Runner[Out]{Engine: eng, codec: codec, seal: config.Codec, keyOptional: config.KeyOptional, disabled: disabled}, err
 }
 
 // checkResult returns why JSON cannot carry a result. Lambda's streaming responses
