@@ -47,10 +47,8 @@ func (c *Call) claim(ctx context.Context, prior *persistence.Record) (*Held, err
 	c.setLease(&record, term.end)
 
 	err = c.put(ctx, retry.Start, record, prior, nil)
-	if stored, refused := refusal(err); refused && !isSameWrite(stored, record) {
+	if isRefusal(err) {
 		return nil, err
-	} else if refused {
-		err = nil // an earlier send landed, and its reply was lost
 	}
 	held := newHeld(c, record, prior, term)
 	if held.head = head; err == nil {

@@ -92,7 +92,7 @@ func (h *Held) swap(ctx context.Context, purpose retry.Purpose, revision string,
 		err := h.call.put(ctx, purpose, next, &seen, writes)
 		stored, refused := refusal(err)
 		switch {
-		case err == nil, refused && isSameWrite(stored, next):
+		case err == nil:
 			h.record = next
 			return nil
 		case !refused, stored == nil, stored.Owner != next.Owner, stored.Status != persistence.InProgress, stored.Released:

@@ -96,19 +96,11 @@ func (r *Repair) successor() persistence.Record {
 }
 
 func (r *Repair) replace(ctx context.Context, next persistence.Record) error {
-	err := r.overwrite(ctx, r.Record, next)
+	err := r.call.put(ctx, retry.Start, next, r.Record, nil)
 	if err == nil {
 		r.Record = &next
 	} else if !isRefusal(err) && !retry.NotApplied(err) {
 		return fmt.Errorf("the change may or may not be stored, which show will tell: %w", err)
-	}
-	return err
-}
-
-func (r *Repair) overwrite(ctx context.Context, seen *persistence.Record, next persistence.Record) error {
-	err := r.call.put(ctx, retry.Start, next, seen, nil)
-	if stored, _ := refusal(err); isSameWrite(stored, next) {
-		return nil
 	}
 	return err
 }
@@ -128,7 +120,7 @@ func (r *Repair) eraseSiblings(ctx context.Context, record *persistence.Record) 
 	for _, key := range siblingKeys(record) {
 		sibling, err := r.call.get(ctx, key)
 		if sibling != nil {
-			err = r.overwrite(ctx, sibling, erased(key))
+			err = r.call.put(ctx, retry.Start, erased(key), sibling, nil)
 		}
 		if err != nil {
 			return fmt.Errorf("%s is not erased: %v", key, err) //nolint:errorlint // a sibling's refusal is not the record's

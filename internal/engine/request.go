@@ -20,8 +20,8 @@ func (c *Call) get(ctx context.Context, key string) (*persistence.Record, error)
 	})
 }
 
-// put replaces the record seen, or an absent one if that is nil. Its refusal may
-// come from an earlier send of the same write.
+// put replaces the record seen, or an absent one if that is nil. A write that is
+// refused by itself has succeeded: an earlier send landed, and its reply was lost.
 func (c *Call) put(ctx context.Context, purpose retry.Purpose, record persistence.Record, seen *persistence.Record, writes []persistence.Write) error {
 	when := persistence.Condition{Seen: seen, Now: time.Now()}
 	_, err := c.send(ctx, purpose, record.Key, func(ctx context.Context) (*persistence.Record, error) {
@@ -34,6 +34,9 @@ func (c *Call) put(ctx context.Context, purpose retry.Purpose, record persistenc
 		}
 		return nil, transactor.Commit(ctx, record, when, writes)
 	})
+	if stored, _ := refusal(err); isSameWrite(stored, record) {
+		return nil
+	}
 	return err
 }
 
@@ -59,11 +62,10 @@ func (c *Call) putAll(ctx context.Context, siblings []persistence.Record) error 
 	group.SetLimit(result.PartsAtOnce)
 	for _, sibling := range siblings {
 		group.Go(func() error {
-			err := c.put(ctx, retry.Finish, sibling, nil, nil)
-			if stored, _ := refusal(err); err == nil || isSameWrite(stored, sibling) {
-				return nil
+			if err := c.put(ctx, retry.Finish, sibling, nil, nil); err != nil {
+				return fmt.Errorf("storing %s: %v", sibling.Key, err) //nolint:errorlint // a sibling's refusal is not the record's
 			}
-			return fmt.Errorf("storing %s: %v", sibling.Key, err) //nolint:errorlint // a sibling's refusal is not the record's
+			return nil
 		})
 	}
 	return group.Wait()
