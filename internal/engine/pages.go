@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
@@ -25,12 +23,7 @@ func (c *Call) eraseAll(ctx context.Context, pages []persistence.Record) {
 	if len(pages) == 0 {
 		return
 	}
-	group, untilFailure := errgroup.WithContext(ctx)
-	group.SetLimit(result.PartsAtOnce)
-	for _, page := range pages {
-		group.Go(func() error { return c.erase(untilFailure, page) })
-	}
-	if err := group.Wait(); err != nil {
+	if err := result.Each(ctx, len(pages), func(ctx context.Context, i int) error { return c.erase(ctx, pages[i]) }); err != nil {
 		c.config.logger().WarnContext(ctx, "idempotency: saved work that is no longer needed was not erased",
 			"name", c.config.Name, "key", c.key, "error", err)
 	}

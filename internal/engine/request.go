@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -58,17 +56,12 @@ func (c *Call) send(ctx context.Context, purpose retry.Purpose, key string, send
 
 // putAll stores records that belong to another, such as the parts of a result.
 func (c *Call) putAll(ctx context.Context, siblings []persistence.Record) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(result.PartsAtOnce)
-	for _, sibling := range siblings {
-		group.Go(func() error {
-			if err := c.put(ctx, retry.Finish, sibling, nil, nil); err != nil {
-				return fmt.Errorf("storing %s: %v", sibling.Key, err) //nolint:errorlint // a sibling's refusal is not the record's
-			}
-			return nil
-		})
-	}
-	return group.Wait()
+	return result.Each(ctx, len(siblings), func(ctx context.Context, i int) error {
+		if err := c.put(ctx, retry.Finish, siblings[i], nil, nil); err != nil {
+			return fmt.Errorf("storing %s: %v", siblings[i].Key, err) //nolint:errorlint // a sibling's refusal is not the record's
+		}
+		return nil
+	})
 }
 
 // refusal returns the record that refused a write, which may be nil.

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/gunzip"
@@ -93,21 +91,16 @@ func (h Head) Load(ctx context.Context, record *persistence.Record, get result.G
 		return h.entries, nil
 	}
 	chunks := make([][]byte, len(pages))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(result.PartsAtOnce)
-	for i, want := range pages {
-		group.Go(func() error {
-			page, err := get(ctx, want.Key)
-			if err != nil {
-				return fault.Store("reading the saved work of %s: %w", record.Key, err)
-			} else if page == nil || page.Encoding != pageEncoding {
-				return fault.Store("%w", UnreadableError("a page of the saved work is missing: "+want.Key))
-			}
-			chunks[i] = page.Data
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
+	if err := result.Each(ctx, len(pages), func(ctx context.Context, i int) error {
+		page, err := get(ctx, pages[i].Key)
+		if err != nil {
+			return fault.Store("reading the saved work of %s: %w", record.Key, err)
+		} else if page == nil || page.Encoding != pageEncoding {
+			return fault.Store("%w", UnreadableError("a page of the saved work is missing: "+pages[i].Key))
+		}
+		chunks[i] = page.Data
+		return nil
+	}); err != nil {
 		return nil, err
 	}
 	data, err := gunzip.Bytes(slices.Concat(chunks...), 2*MaxSize) // with the names, and to spare

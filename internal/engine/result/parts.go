@@ -23,6 +23,17 @@ const (
 	maxParts       = MaxSize/persistence.MaxData + 1
 )
 
+// Each makes a request for each of n siblings, PartsAtOnce at a time. The first
+// error cancels the rest.
+func Each(ctx context.Context, n int, request func(ctx context.Context, i int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(PartsAtOnce)
+	for i := range n {
+		group.Go(func() error { return request(ctx, i) })
+	}
+	return group.Wait()
+}
+
 // partKey includes the owner, so that overlapping attempts never share a part.
 func partKey(record *persistence.Record, index int) string {
 	return fmt.Sprintf("%s#%s#%d", record.Key, record.Owner, index)
@@ -68,22 +79,17 @@ func join(ctx context.Context, record *persistence.Record, get Getter) ([]byte, 
 		return nil, fault.ResultLost("the list of parts of %s is damaged", record.Key)
 	}
 	parts := make([][]byte, len(keys))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(PartsAtOnce)
-	for i := range parts {
-		group.Go(func() error {
-			part, err := get(ctx, keys[i])
-			if err != nil {
-				return fault.Store("reading part %d of %s: %w", i, record.Key, err)
-			}
-			if part == nil {
-				return fault.ResultLost("part %d of %s is missing", i, record.Key)
-			}
-			parts[i] = part.Data
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
+	if err := Each(ctx, len(keys), func(ctx context.Context, i int) error {
+		part, err := get(ctx, keys[i])
+		if err != nil {
+			return fault.Store("reading part %d of %s: %w", i, record.Key, err)
+		}
+		if part == nil {
+			return fault.ResultLost("part %d of %s is missing", i, record.Key)
+		}
+		parts[i] = part.Data
+		return nil
+	}); err != nil {
 		return nil, err
 	}
 	data := slices.Concat(parts...)
