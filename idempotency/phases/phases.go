@@ -84,7 +84,7 @@ func New[In, Request, Answer, Out, W any](
 }
 
 type function[In, Request, Answer, Out, W any] struct {
-	Config
+	config    Config
 	prepare   Prepare[In, Request, W]
 	call      Call[Request, Answer]
 	reconcile Reconcile[Request, Answer]
@@ -101,7 +101,7 @@ func (f *function[In, Request, Answer, Out, W]) check() error {
 		return errors.New("Reconcile is nil; if the key alone makes a repeat safe, give one that returns NothingHappened")
 	case f.finish == nil:
 		return errors.New("Finish is nil")
-	case strings.TrimSpace(f.Name) == "" || !utf8.ValidString(f.Name):
+	case strings.TrimSpace(f.config.Name) == "" || !utf8.ValidString(f.config.Name):
 		return errors.New("Config.Name: required, as UTF-8 text")
 	}
 	if err := govalue.CheckType(reflect.TypeFor[Request]()); err != nil {

@@ -22,16 +22,16 @@ type reply[Answer any] struct {
 }
 
 func (f *function[In, Request, Answer, Out, W]) run(ctx context.Context, in In) (out Out, err error) {
-	ctx, attempt, err := enter(ctx, f.Name)
+	ctx, attempt, err := enter(ctx, f.config.Name)
 	if err != nil {
 		return out, err
 	}
 	ctx, stop := typed.OutlastFinal(ctx, attempt.Journal)
 	defer stop()
-	p := &progress{config: f.Config, attempt: attempt}
+	p := &progress{config: f.config, attempt: attempt}
 	defer func() {
 		if p.unfinished { // An outcome would end the key, with the call unrecorded.
-			_ = attempt.Journal.Withhold(fmt.Errorf("phases: no outcome was stored, so that a retry can finish %q: %w", f.Name, cmp.Or(err, errPanicked)))
+			_ = attempt.Journal.Withhold(fmt.Errorf("phases: no outcome was stored, so that a retry can finish %q: %w", f.config.Name, cmp.Or(err, errPanicked)))
 		}
 	}()
 	resumed, err := p.load(ctx)
@@ -64,7 +64,7 @@ func (f *function[In, Request, Answer, Out, W]) begin(ctx context.Context, p *pr
 }
 
 func (f *function[In, Request, Answer, Out, W]) runPrepare(ctx context.Context, p *progress, in In) (none Request, err error) {
-	tx, pending := new(Tx[W]), p.attempt.Inside(f.Name).Pending
+	tx, pending := new(Tx[W]), p.attempt.Inside(f.config.Name).Pending
 	if err := pending.Enter(); err != nil {
 		return none, fmt.Errorf("phases: Prepare did not run: %w", err)
 	}
@@ -74,7 +74,7 @@ func (f *function[In, Request, Answer, Out, W]) runPrepare(ctx context.Context, 
 	if err != nil {
 		return none, err
 	}
-	encoded, request, err := roundTrip(request)
+	encoded, request, err := jsonio.RoundTrip(request)
 	if err != nil {
 		return none, fmt.Errorf("phases: the request cannot be saved: %w", err)
 	}
@@ -91,7 +91,7 @@ func (f *function[In, Request, Answer, Out, W]) resume(ctx context.Context, p *p
 	if err != nil {
 		return none, err
 	}
-	switch found, err := f.reconcile(ctx, f.downstreamKey(ctx), request); {
+	switch found, err := f.reconcile(ctx, f.config.downstreamKey(ctx), request); {
 	case err != nil:
 		return none, neverFinal(err, "Reconcile reports a refusal with Declined")
 	case found.verdict == cannotTell:
@@ -109,7 +109,7 @@ func (f *function[In, Request, Answer, Out, W]) runCall(ctx context.Context, p *
 	if err := p.attempt.Journal.Start(ctx); err != nil {
 		return none, fmt.Errorf("phases: Call did not start: %w", err)
 	}
-	answer, err := f.call(ctx, f.downstreamKey(ctx), request)
+	answer, err := f.call(ctx, f.config.downstreamKey(ctx), request)
 	if err = typed.DropForeignFinal(ctx, err); Retryable(err) {
 		return none, err
 	}
@@ -124,7 +124,7 @@ func keep[Answer any](ctx context.Context, p *progress, answer Answer, refusal e
 	}
 	// An answer that cannot be saved must not hold up Finish: the call has had its
 	// effect, and a retry would get the answer from Reconcile.
-	if encoded, answer, err := roundTrip(answer); err == nil {
+	if encoded, answer, err := jsonio.RoundTrip(answer); err == nil {
 		ended.answer = answer
 		_ = p.saveReply(ctx, savedReply{Answer: encoded, Failure: ended.failure})
 	}
@@ -167,13 +167,4 @@ func (c Config) downstreamKey(ctx context.Context) string {
 // request decodes anew for each step, so that none sees another's changes.
 func (f *function[In, Request, Answer, Out, W]) request(p *progress) (Request, error) {
 	return readSaved[Request](p, "request", p.state.Request)
-}
-
-// roundTrip returns a value's JSON, and the value as a retry would read it.
-func roundTrip[T any](value T) ([]byte, T, error) {
-	encoded, err := jsonio.Encode(value)
-	if err == nil {
-		value, err = jsonio.DecodeExact[T](encoded)
-	}
-	return encoded, value, err
 }

@@ -34,10 +34,7 @@ func encodeInput[In any](input Input[In]) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := jsonio.Encode(in)
-	if err == nil {
-		_, err = jsonio.DecodeExact[In](data) // Once saved, it would stop every attempt.
-	}
+	data, _, err := jsonio.RoundTrip(in)
 	if err == nil && len(data) > journal.MaxSize/2 {
 		err = fmt.Errorf("it has %d bytes, and the limit is %d", len(data), journal.MaxSize/2)
 	}

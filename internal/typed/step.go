@@ -99,8 +99,8 @@ func stepOutcome[T any](attempt *engine.Attempt, name string, value T, err error
 		entry.Data, err = jsonio.Encode(failure.Store(failure.Protect(failed, isEncrypted(attempt), false)))
 	} else if err != nil {
 		return entry, err
-	} else if entry.Data, err = jsonio.Encode(value); err == nil {
-		_, err = jsonio.DecodeExact[T](entry.Data) // Once saved, it would stop every attempt.
+	} else {
+		entry.Data, _, err = jsonio.RoundTrip(value)
 	}
 	if err != nil {
 		return entry, withhold(attempt, fmt.Errorf("idempotency: step %q ran, but its value cannot be saved: %w", name, encodeError{err}))

@@ -31,6 +31,16 @@ func Decode[T any](data []byte) (T, error) { return decode[T](data, govalue.Floa
 // A field that was only added, or only removed, is fine.
 func DecodeExact[T any](data []byte) (T, error) { return decode[T](data, govalue.Exact) }
 
+// RoundTrip returns a value's JSON, and the value as a retry would read it. Its
+// error keeps data from being saved that would stop every later attempt.
+func RoundTrip[T any](value T) ([]byte, T, error) {
+	data, err := Encode(value)
+	if err == nil {
+		value, err = DecodeExact[T](data)
+	}
+	return data, value, err
+}
+
 // Valid reports whether the data is one JSON value.
 func Valid(data []byte) bool {
 	doc, err := canon.ParseAnyBytes(data)
