@@ -30,12 +30,12 @@ func (v *invocation[R, In, Out]) handle(t *turn) error {
 		if permanent = m.work.permanent != nil; m.work.done {
 			err = t.wait()
 		} else {
-			err = fmt.Errorf("it has the key of %s, which failed: %w", first.ID, cmp.Or(m.work.permanent, first.err))
+			err = fmt.Errorf("it has the key of %s, which failed: %w", first.record.ID, cmp.Or(m.work.permanent, first.err))
 		}
 		v.config.observe(ctx, m, err)
 	}
 	// A record with a defect has no ID that the hook could keep it under.
-	if permanent && v.config.OnPermanent != nil && m.Defect == nil && t.wait() == nil && v.window.open.Err() == nil {
+	if permanent && v.config.OnPermanent != nil && m.record.Defect == nil && t.wait() == nil && v.window.open.Err() == nil {
 		return v.park(ctx, m, err)
 	}
 	return err
@@ -74,7 +74,7 @@ func (v *invocation[R, In, Out]) call(ctx context.Context, t *turn, in In) (perm
 	}
 	if (failure == nil || permanent) && v.config.Resumable && call.Engine.LeftOpen() {
 		// It runs again either way. Were it acknowledged, a sweep would do that out of order.
-		permanent, failure = false, fault.Store("the outcome of %s was not stored, so its work is not finished", m.Key)
+		permanent, failure = false, fault.Store("the outcome of %s was not stored, so its work is not finished", m.identity.Key)
 	}
 	if failure == nil {
 		*m.work = work{by: m, done: true}
@@ -100,7 +100,7 @@ func (v *invocation[R, In, Out]) acquire(ctx context.Context, t *turn, call begu
 	switch {
 	case m.work.done && !call.Replays() && (err == nil || held):
 		return fault.ResultLost("the work was done earlier in this batch, but the store did not take its result")
-	case held && m.Ordered && t.follow() == nil:
+	case held && m.record.Ordered && t.follow() == nil:
 		// A stream is retried at once, so every retry would meet a dead attempt's lease.
 		t.makeRoom()
 		call.setPatience(v.window.patience(v.function.Runner.Engine.Config().Lease))
@@ -126,7 +126,7 @@ func (c *consumer[R, In, Out]) claimsAhead() bool {
 func (v *invocation[R, In, Out]) run(ctx context.Context, t *turn, in In) (Out, error) {
 	m := t.message
 	m.work.by = m // so that copies share even a panic
-	overlaps := !m.Ordered && !v.mayHoldConnection
+	overlaps := !m.record.Ordered && !v.mayHoldConnection
 	if overlaps && v.claimsAhead() && !v.attaches.Load() {
 		t.makeRoom()
 	}
@@ -149,7 +149,7 @@ func isPermanent(err error) bool {
 // park hands a message that can never succeed to Config.OnPermanent.
 func (v *invocation[R, In, Out]) park(ctx context.Context, m *message, failure error) error {
 	ctx = context.WithValue(v.window.open, recordKey{}, ctx.Value(recordKey{}))
-	if err := v.config.OnPermanent(ctx, Failure{ID: m.ID, Err: failure, Record: bytes.Clone(m.JSON())}); err != nil {
+	if err := v.config.OnPermanent(ctx, Failure{ID: m.record.ID, Err: failure, Record: bytes.Clone(m.record.JSON())}); err != nil {
 		if errors.Is(err, failure) {
 			return err
 		}

@@ -46,8 +46,8 @@ func (c *consumer[R, In, Out]) consume(ctx context.Context, records []source.Rec
 
 	each(len(records), c.config.Concurrency, func(i int) {
 		m := &v.messages[i]
-		if m.Record, m.index = &records[i], i; v.window.open.Err() == nil {
-			m.Identity, m.refusal = v.identify(m)
+		if m.record, m.index = &records[i], i; v.window.open.Err() == nil {
+			m.identity, m.refusal = v.identify(m)
 		}
 	}, func(i int, err error) { v.messages[i].refusal = err })
 	shareWork(v.messages)
@@ -78,7 +78,7 @@ func (v *invocation[R, In, Out]) identify(m *message) (keys.Identity, error) {
 		}
 	}
 	request := v.function.Identify(ctx, doc.Root(), typed.Given(in))
-	if m.Tombstone && isPermanent(request.Refusal) {
+	if m.record.Tombstone && isPermanent(request.Refusal) {
 		return v.tombstones.FromNode(keys.Tenant(ctx), doc.Root())
 	}
 	return keys.Identity{Key: request.Key, Fingerprint: request.Fingerprint}, request.Refusal
@@ -109,10 +109,10 @@ func recordOf[R Record](m *message) (record R, _ error) {
 }
 
 func parse(m *message) (*canon.Document, error) {
-	if m.Defect != nil {
-		return nil, fault.BadInput("%w", m.Defect)
+	if m.record.Defect != nil {
+		return nil, fault.BadInput("%w", m.record.Defect)
 	}
-	return keys.ReadEvent(m.JSON())
+	return keys.ReadEvent(m.record.JSON())
 }
 
 func (v *invocation[R, In, Out]) observeSkipped(m *message, cause error) {

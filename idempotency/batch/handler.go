@@ -132,7 +132,7 @@ func (h *Handler) Invoke(ctx context.Context, event []byte) ([]byte, error) {
 	)
 	for _, m := range h.consume(ctx, delivery.Records) {
 		if m.err != nil {
-			failed, failures = append(failed, m.Record), append(failures, Failure{ID: m.ID, Err: m.err})
+			failed, failures = append(failed, m.record), append(failures, Failure{ID: m.record.ID, Err: m.err})
 		}
 	}
 	if response, ok := delivery.Response(failed); ok && (len(failed) == 0 || h.config.ReportBatchItemFailures) {

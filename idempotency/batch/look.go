@@ -29,7 +29,7 @@ func (v *invocation[R, In, Out]) lookAhead(starting *message) {
 	}
 	for l := &v.looks; l.next < min(starting.index+lookRange, len(v.messages)); l.next++ {
 		m := &v.messages[l.next]
-		if !m.Redelivered || m.refusal != nil || m.isCopy {
+		if !m.record.Redelivered || m.refusal != nil || m.isCopy {
 			continue
 		}
 		var unused In
@@ -48,7 +48,7 @@ func (v *invocation[R, In, Out]) begin(m *message, in In) begun[Out] {
 		return <-looked
 	}
 	call := v.newCall(m, in)
-	if m.Redelivered {
+	if m.record.Redelivered {
 		call.Look(v.window.open)
 	}
 	return call
@@ -56,7 +56,7 @@ func (v *invocation[R, In, Out]) begin(m *message, in In) begun[Out] {
 
 func (v *invocation[R, In, Out]) newCall(m *message, in In) begun[Out] {
 	request := typed.Request{
-		Request: engine.Request{Key: m.Key, Fingerprint: m.Fingerprint, BatchEnd: v.window.workEnd}, Refusal: withHint(m.refusal, m),
+		Request: engine.Request{Key: m.identity.Key, Fingerprint: m.identity.Fingerprint, BatchEnd: v.window.workEnd}, Refusal: withHint(m.refusal, m),
 	}
 	return begun[Out]{v.function.Begin(v.ctx, request, typed.Given(in)), time.Now()}
 }

@@ -8,14 +8,14 @@ import (
 // message is one record's way through one invocation. It holds nothing decoded,
 // as a whole batch of that may not fit in memory.
 type message struct {
-	// Record is part of Invoke's payload, which Lambda reuses afterwards.
-	*source.Record
-	index int
+	// record is part of Invoke's payload, which Lambda reuses afterwards.
+	record *source.Record
+	index  int
 
-	keys.Identity
-	// refusal is why it has no Identity.
+	identity keys.Identity
+	// refusal is why it has no identity.
 	refusal error
-	// work is common to the messages with this Identity.
+	// work is common to the messages with this identity.
 	work *work
 
 	place
@@ -38,9 +38,9 @@ func shareWork(messages []message) {
 	first := make(map[keys.Identity]*work, len(messages))
 	for i := range messages {
 		m := &messages[i]
-		if m.work = first[m.Identity]; m.work == nil || m.Key == "" {
+		if m.work = first[m.identity]; m.work == nil || m.identity.Key == "" {
 			m.work = &works[i]
-			first[m.Identity] = m.work
+			first[m.identity] = m.work
 		}
 	}
 }

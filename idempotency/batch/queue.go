@@ -19,19 +19,19 @@ func link(messages []message) {
 	lastInGroup, lastWithKey := map[string]*message{}, make(map[string]*message, len(messages))
 	for i := range messages {
 		m := &messages[i]
-		if m.Ordered {
-			if prev := lastInGroup[m.Group]; prev != nil {
+		if m.record.Ordered {
+			if prev := lastInGroup[m.record.Group]; prev != nil {
 				m.prevInGroup, prev.nextInGroup = prev, m
 				m.blockers++
 			}
-			lastInGroup[m.Group] = m
+			lastInGroup[m.record.Group] = m
 		}
-		if m.Key != "" {
-			if prev := lastWithKey[m.Key]; prev != nil {
+		if m.identity.Key != "" {
+			if prev := lastWithKey[m.identity.Key]; prev != nil {
 				prev.nextWithKey, m.isCopy = m, true
 				m.blockers++
 			}
-			lastWithKey[m.Key] = m
+			lastWithKey[m.identity.Key] = m
 		}
 	}
 }

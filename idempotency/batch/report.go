@@ -65,8 +65,8 @@ func cause(err error) string { return fmt.Sprintf("%.*s", maxCause, fmt.Sprint(e
 
 // withHint adds to a refusal what the source knows about the record's content.
 func withHint(refusal error, m *message) error {
-	if m.Hint != "" && (errors.Is(refusal, idempotency.ErrBadInput) || errors.Is(refusal, idempotency.ErrNoKey)) {
-		return fmt.Errorf("%w (%s)", refusal, m.Hint)
+	if m.record.Hint != "" && (errors.Is(refusal, idempotency.ErrBadInput) || errors.Is(refusal, idempotency.ErrNoKey)) {
+		return fmt.Errorf("%w (%s)", refusal, m.record.Hint)
 	}
 	return refusal
 }
@@ -76,7 +76,7 @@ func (c Config) observe(ctx context.Context, m *message, err error) {
 	if c.Observer == nil {
 		return
 	}
-	event := idempotency.Event{Name: c.Name, Key: m.Key, Outcome: idempotency.OutcomeReplayed, Err: err}
+	event := idempotency.Event{Name: c.Name, Key: m.identity.Key, Outcome: idempotency.OutcomeReplayed, Err: err}
 	if err != nil {
 		event.Outcome = idempotency.OutcomeNotStarted
 	}
@@ -98,9 +98,9 @@ func (c Config) logNoResult(ctx context.Context, m *message) {
 }
 
 func (c Config) log(ctx context.Context, level slog.Level, text string, m *message, more ...slog.Attr) {
-	attrs := []slog.Attr{slog.String("name", c.Name), slog.String("id", m.ID), slog.String("key", m.Key)}
-	if m.Sequence != "" {
-		attrs = append(attrs, slog.String("sequence", m.Sequence))
+	attrs := []slog.Attr{slog.String("name", c.Name), slog.String("id", m.record.ID), slog.String("key", m.identity.Key)}
+	if m.record.Sequence != "" {
+		attrs = append(attrs, slog.String("sequence", m.record.Sequence))
 	}
 	engine.Logger(c.Logger).LogAttrs(ctx, level, text, append(attrs, more...)...)
 }
