@@ -7,11 +7,11 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/internal/source"
-	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 // batchNames lists the values of --batch.
@@ -45,11 +45,11 @@ func (f *finder) messageKeys() ([]target, error) {
 		return nil, exitUsage.errorf("--batch is %q: use %s", f.batch, batchNames())
 	}
 	from := source.Batches[i]
-	if f.rules.KeyPath == "" && formats[f.format] != persistence.Native {
+	if f.rules.KeyPath == "" && format.Of(format.ByName[f.format]).Shared {
 		return nil, exitUsage.errorf("--batch needs --key-path in a Powertools format")
 	}
 	defaultKey := f.rules.KeyPath == ""
-	f.rules.KeyPath = from.KeyPath(f.rules.KeyPath, formats[f.format])
+	f.rules.KeyPath = from.KeyPath(f.rules.KeyPath, format.ByName[f.format])
 	deriver, err := f.deriver()
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -63,7 +64,7 @@ func completeCommand(inv *invocation) func() (report, error) {
 				return c.completeStep(ctx, key, outcome, given.raw)
 			}
 			expires, err := c.expiry(key.Record)
-			if err := cmp.Or(given.suits(key.Record, c.rules.Format), err); err != nil {
+			if err := cmp.Or(given.suits(key.Record, format.Of(c.rules.Format)), err); err != nil {
 				return err
 			}
 			return key.Complete(ctx, outcome, expires)
@@ -138,7 +139,7 @@ func (c *changer) permit(key string, seen *persistence.Record) error {
 		return notFound(key)
 	case c.given("if-revision") != "" && seen.Revision != c.revision:
 		return exitRefused.errorf("%s no longer has that revision, and is now %s: look at it again", key, state)
-	case seen.Revision == "" && c.rules.Format == persistence.Native:
+	case seen.Revision == "" && !format.Of(c.rules.Format).Shared:
 		return exitRefused.errorf("Powertools wrote %s with another hash function than MD5, so its format is unknown", key)
 	case seen.Locked:
 		return exitRefused.errorf("attempt %d has outlasted its lease in an open transaction: wait, or end its session in PostgreSQL", seen.Attempt)

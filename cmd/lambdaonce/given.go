@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
@@ -76,9 +77,9 @@ func (g *givenOutcome) read() (outcome result.Content, err error) {
 }
 
 // suits refuses an outcome that the record's function could not replay.
-func (g *givenOutcome) suits(record *persistence.Record, format persistence.Format) error {
+func (g *givenOutcome) suits(record *persistence.Record, rules format.Rules) error {
 	switch isHTTP := keys.IsHTTP(record.Key); {
-	case format != persistence.Native && g.given("raw", "status") != "":
+	case rules.Shared && g.given("raw", "status") != "":
 		return exitUsage.errorf("a result in a Powertools format is JSON: leave out --raw and --status")
 	case !isHTTP && g.given("status") != "":
 		return exitUsage.errorf("%s is not a key of httpkey: leave out --status", record.Key)

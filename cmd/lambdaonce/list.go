@@ -141,10 +141,10 @@ func (l *location) eachPage(ctx context.Context, eng *engine.Engine, query persi
 	}
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
-	stalled := time.AfterFunc(l.timeout, func() { cancel(context.DeadlineExceeded) })
+	stalled := time.AfterFunc(l.table.timeout, func() { cancel(context.DeadlineExceeded) })
 	defer stalled.Stop()
 	for page, err := range source.List(ctx, query) {
-		if stalled.Reset(l.timeout); err == nil {
+		if stalled.Reset(l.table.timeout); err == nil {
 			err = do(ctx, page)
 		}
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 	"github.com/lambdaonce/lambdaonce/persistence/pgstore"
@@ -21,7 +22,7 @@ import (
 // location holds the flags that lead to a store.
 type location struct {
 	*invocation
-	*table
+	table                 *table
 	postgres              *postgres
 	redisURL, redisPrefix string
 	redisCluster          bool
@@ -38,10 +39,10 @@ func newLocation(inv *invocation) *location {
 }
 
 // use calls do with an engine on the store, within the time limit.
-func (l *location) use(format persistence.Format, do func(context.Context, *engine.Engine) error) error {
+func (l *location) use(keyFormat persistence.Format, do func(context.Context, *engine.Engine) error) error {
 	const triesInTime = 6
-	return l.open(format, func(ctx context.Context, store persistence.Store) error {
-		eng, err := engine.New(engine.Config{Store: store, Format: format, StoreTimeout: max(l.timeout/triesInTime, time.Millisecond)})
+	return l.open(keyFormat, func(ctx context.Context, store persistence.Store) error {
+		eng, err := engine.New(engine.Config{Store: store, Format: keyFormat, StoreTimeout: max(l.table.timeout/triesInTime, time.Millisecond)})
 		if err != nil {
 			return exitUsage.fromLibrary(err)
 		}
@@ -49,7 +50,7 @@ func (l *location) use(format persistence.Format, do func(context.Context, *engi
 	})
 }
 
-func (l *location) open(format persistence.Format, do func(context.Context, persistence.Store) error) error {
+func (l *location) open(keyFormat persistence.Format, do func(context.Context, persistence.Store) error) error {
 	onPostgres, err := l.postgres.chosen()
 	if err := cmp.Or(
 		err,
@@ -58,22 +59,22 @@ func (l *location) open(format persistence.Format, do func(context.Context, pers
 	); err != nil {
 		return err
 	}
-	if format != persistence.Native && l.given("redis", "postgres") != "" {
+	if format.Of(keyFormat).Shared && l.given("redis", "postgres") != "" {
 		return exitUsage.errorf("keys in a Powertools format are kept only in DynamoDB")
 	}
 	if onPostgres {
 		return l.postgres.use(func(ctx context.Context, store *pgstore.Store) error { return do(ctx, store) })
 	}
-	ctx, cancel := l.context()
+	ctx, cancel := l.table.context()
 	defer cancel()
 	if l.given("redis") != "" {
 		return l.useRedis(ctx, do)
 	}
-	client, err := l.connect(ctx)
+	client, err := l.table.connect(ctx)
 	if err != nil {
 		return err
 	}
-	return do(ctx, dynamostore.New(client, l.name, &l.layout))
+	return do(ctx, dynamostore.New(client, l.table.name, &l.table.layout))
 }
 
 func (l *location) useRedis(ctx context.Context, do func(context.Context, persistence.Store) error) error {

@@ -5,14 +5,13 @@ import (
 	"encoding"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/lambdaonce/lambdaonce"
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
-	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 // target is a key, and how it was found.
@@ -148,7 +147,7 @@ func (f *finder) findOne() (target, error) {
 }
 
 func (f *finder) storedKey(key string) ([]target, error) {
-	format, ok := formatOf(key)
+	keyFormat, ok := format.OfKey(key)
 	if !ok {
 		return nil, exitUsage.errorf("%q is not a stored key, which is a name, # and a hash: "+
 			"derive one with --name and --event, --token or --header-key", key)
@@ -156,38 +155,16 @@ func (f *finder) storedKey(key string) ([]target, error) {
 	if flag := f.given("name", "key-path", "fingerprint-path", "event", "token", "tenant", "batch", "message", "scope", "header-key", "key-header", "webhook"); flag != "" {
 		return nil, exitUsage.errorf("give either a stored key or --%s", flag)
 	}
-	if f.given("format") != "" && formats[f.format] != format {
+	if f.given("format") != "" && format.ByName[f.format] != keyFormat {
 		return nil, exitUsage.errorf("the key is not in the format %s: leave --format out", f.format)
 	}
-	f.rules.Format = format
+	f.rules.Format = keyFormat
 	return []target{{Key: key}}, nil
-}
-
-var formats = map[string]persistence.Format{
-	"native":                                 persistence.Native,
-	string(persistence.PowertoolsPython):     persistence.PowertoolsPython,
-	string(persistence.PowertoolsTypeScript): persistence.PowertoolsTypeScript,
-}
-
-var storedHash = regexp.MustCompile(`.#(?:(?:http:)?([0-9a-f]{64})|([0-9a-f]{32})|([0-9A-Za-z+/]{22}==))$`)
-
-// formatOf tells a key's format by its hash. A result that was written in
-// another format than its function reads would replay wrongly.
-func formatOf(key string) (format persistence.Format, ok bool) {
-	switch match := storedHash.FindStringSubmatch(key); {
-	case match == nil:
-		return "", false
-	case match[1] != "":
-		return persistence.Native, true
-	case match[2] != "":
-		return persistence.PowertoolsPython, true
-	}
-	return persistence.PowertoolsTypeScript, true
 }
 
 func (f *finder) deriver() (*keys.Deriver, error) {
 	var known bool
-	if f.rules.Format, known = formats[f.format]; !known {
+	if f.rules.Format, known = format.ByName[f.format]; !known {
 		return nil, exitUsage.errorf("--format is %q: use native, powertools-python or powertools-typescript", f.format)
 	}
 	if f.rules.Name == "" {

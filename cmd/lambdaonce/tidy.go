@@ -6,6 +6,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -45,7 +46,7 @@ func (r *tidyReport) collect(ctx context.Context, config engine.Config, record p
 	if parent == "" {
 		return nil
 	}
-	config.Format, _ = formatOf(parent) // Its result may be in Powertools' form.
+	config.Format, _ = format.OfKey(parent) // Its result may be in Powertools' form.
 	eng, err := engine.New(config)
 	if err == nil {
 		err = eng.Collect(ctx, record)

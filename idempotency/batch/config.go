@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/source"
-	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 // Config says how messages are told apart and how a batch is run.
@@ -44,7 +44,7 @@ func (c Config) resolve(from *source.Batch, hasKeyHook bool) (Config, error) {
 		return c, fmt.Errorf("Config.Concurrency: %d is negative", c.Concurrency)
 	}
 	if !hasKeyHook {
-		if c.KeyPath == "" && c.Format != persistence.Native {
+		if c.KeyPath == "" && format.Of(c.Format).Shared {
 			return c, errors.New("Config.KeyPath: required with a Powertools Format, where the defaults differ; " +
 				`copy the Powertools function's expression, or use "@" for a whole stream record`)
 		}

@@ -5,6 +5,7 @@ package format
 import (
 	"encoding/base64"
 	"encoding/hex"
+	"regexp"
 
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -44,3 +45,26 @@ func Of(format persistence.Format) Rules {
 
 // Known reports whether this release has the format.
 func Known(format persistence.Format) bool { return format == persistence.Native || Of(format).Shared }
+
+// ByName has the formats as an operator spells them.
+var ByName = map[string]persistence.Format{
+	"native":                                 persistence.Native,
+	string(persistence.PowertoolsPython):     persistence.PowertoolsPython,
+	string(persistence.PowertoolsTypeScript): persistence.PowertoolsTypeScript,
+}
+
+var storedHash = regexp.MustCompile(`.#(?:(?:http:)?([0-9a-f]{64})|([0-9a-f]{32})|([0-9A-Za-z+/]{22}==))$`)
+
+// OfKey tells a key's format by its hash. A result that was written in
+// another format than its function reads would replay wrongly.
+func OfKey(key string) (format persistence.Format, ok bool) {
+	switch match := storedHash.FindStringSubmatch(key); {
+	case match == nil:
+		return "", false
+	case match[1] != "":
+		return persistence.Native, true
+	case match[2] != "":
+		return persistence.PowertoolsPython, true
+	}
+	return persistence.PowertoolsTypeScript, true
+}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
@@ -76,8 +77,8 @@ func (r *Record) JSON() []byte {
 
 // KeyPath returns the path that serves for the one given. A whole SQS record
 // differs each time, so its ID stands for it.
-func (b *Batch) KeyPath(given string, format persistence.Format) string {
-	if given == "" || b == SQS && strings.TrimSpace(given) == "@" && format == persistence.Native {
+func (b *Batch) KeyPath(given string, keyFormat persistence.Format) string {
+	if given == "" || b == SQS && strings.TrimSpace(given) == "@" && !format.Of(keyFormat).Shared {
 		return b.identity
 	}
 	return given
