@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
@@ -50,7 +52,7 @@ func newTarget(function Function) (_ *target, err error) {
 type pass struct {
 	config Config
 	target *target
-	seats  chan struct{}
+	seats  *semaphore.Weighted
 
 	mu     sync.Mutex // guards report
 	report Report
@@ -88,9 +90,9 @@ func (p *pass) run(ctx, open context.Context) error {
 				continue
 			}
 			seen[record.Key] = true
-			if work := p.workFor(ctx, &record); work != nil && p.takeSeat(open) {
+			if work := p.workFor(ctx, &record); work != nil && p.seats.Acquire(open, 1) == nil {
 				running.Go(func() {
-					defer func() { <-p.seats }()
+					defer p.seats.Release(1)
 					work()
 				})
 			} else if work != nil && journal.Parent(&record) == "" {
@@ -103,18 +105,6 @@ func (p *pass) run(ctx, open context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (p *pass) takeSeat(open context.Context) bool {
-	if open.Err() != nil {
-		return false
-	}
-	select {
-	case p.seats <- struct{}{}:
-		return true
-	case <-open.Done():
-		return false
-	}
 }
 
 // workFor returns what is to be done about a listed record, or reports it and

@@ -21,6 +21,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 )
@@ -98,7 +100,7 @@ func (s *Sweeper) Run(ctx context.Context) (total Report, _ error) {
 		defer cancel()
 	}
 	// The functions share the seats, and go side by side so that none starves.
-	seats := make(chan struct{}, s.config.Concurrency)
+	seats := semaphore.NewWeighted(int64(s.config.Concurrency))
 	passes := make([]pass, len(s.targets))
 	errs := make([]error, 2*len(passes))
 	var running sync.WaitGroup
