@@ -72,10 +72,10 @@ func (h *history) onlyTheHolderWrites() error {
 		}
 		last := h.writes[i-1]
 		switch holder := h.author(last); {
+		case next.life != last.life && next.Attempt == 0: // It fences its claim, where a record has expired.
 		case next.Owner == last.Owner && last.Released:
 			return fmt.Errorf("%v changed a record that it had released", next.by)
 		case next.Owner == last.Owner:
-		case next.life != last.life && next.Attempt == 0: // It fences its claim, where a record has expired.
 		case slices.ContainsFunc(h.writes[:i], func(w *write) bool { return w.Owner == next.Owner }):
 			return fmt.Errorf("%v overwrote the record of its successor %v", next.by, last.by)
 		case h.held(last, next.at):

@@ -19,7 +19,8 @@ import (
 const defaultSchedules = 3000
 
 var (
-	schedules = flag.Uint64("schedules", defaultSchedules, "how many schedules to play, from seed 1")
+	schedules = flag.Uint64("schedules", defaultSchedules, "how many schedules to play")
+	skip      = flag.Uint64("skip", 0, "how many seeds to skip first")
 	onlySeed  = flag.Uint64("seed", 0, "play only this schedule, and log its trace")
 )
 
@@ -53,9 +54,10 @@ func TestSchedules(t *testing.T) {
 		mu      sync.Mutex
 		counts  = map[string]int{}
 	)
+	last.Store(*skip)
 	for range runtime.GOMAXPROCS(0) {
 		players.Go(func() {
-			for seed := last.Add(1); seed <= *schedules && !t.Failed(); seed = last.Add(1) {
+			for seed := last.Add(1); seed <= *skip+*schedules && !t.Failed(); seed = last.Add(1) {
 				w := simulate(t, seed)
 				if err := w.check(); err != nil {
 					t.Errorf("seed %d: %v\n%s", seed, err, howToRepeat(seed))
