@@ -93,7 +93,9 @@ func (o *outage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	if r.Context().Value(thawsKey{}) != o.thaws.Load() {
 		<-r.Context().Done()
-	} else if o.rule(int(o.requests.Add(1)), body) {
+		return
+	}
+	if o.rule(int(o.requests.Add(1)), body) {
 		w.WriteHeader(http.StatusBadRequest)
 		fmt.Fprint(w, `{"__type":"ThrottlingException"}`)
 	} else {

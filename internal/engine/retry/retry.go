@@ -49,18 +49,17 @@ func New(store persistence.Store, timeout time.Duration) *Policy {
 	return p
 }
 
-// budgetEnd is when the last try may begin. A result that waits in a line which
-// is moving gets up to twice its budget.
-func (p *Policy) budgetEnd(r *request) time.Time {
-	switch r.purpose {
-	case Start:
-		return r.began.Add(p.timeout)
-	case Tidy:
-		return r.began.Add(p.timeout / 3)
-	default:
-		budget := p.timeout * 11 / 3
-		return r.began.Add(budget + min(max(p.brake.lastMoved().Sub(r.began), 0), budget))
+// budget is for how long new tries may begin.
+func (p *Policy) budget(r *request) time.Duration {
+	switch {
+	case r.purpose == Start:
+		return p.timeout
+	case r.purpose == Tidy:
+		return p.timeout / 3
+	case r.crowded: // After the outage, it must still wait for its turn.
+		return p.timeout * 22 / 3
 	}
+	return p.timeout * 11 / 3
 }
 
 // Send makes one request of the store. It may be called twice at once.
@@ -73,6 +72,9 @@ type request struct {
 	began        time.Time
 	longestPause time.Duration
 	failures     int
+	// stuck says that it is one of the results that keep new work back, and crowded
+	// that it has waited in a crowd.
+	stuck, crowded bool
 	// inDoubt says that a send may have been applied, or may still be.
 	inDoubt bool
 	second  secondSend
@@ -89,9 +91,8 @@ func (p *Policy) Do(ctx context.Context, purpose Purpose, key string, send Send)
 	}
 	defer p.brake.leave(r)
 
-	// However long it is held back, a request gets one try.
-	if !p.awaitTurn(ctx, r) && ctx.Err() != nil {
-		return nil, fmt.Errorf("%w, and earlier results are waiting for it: %w", persistence.ErrUnavailable, ctx.Err())
+	if !p.awaitTurn(ctx, r) {
+		return nil, fmt.Errorf("%w, and earlier results are waiting for it: is it throttled?", persistence.ErrUnavailable)
 	}
 	for pause := firstPause; ; pause = min(2*pause, r.longestPause) {
 		record, err := p.try(ctx, r, send)
@@ -137,7 +138,7 @@ func (r *request) askingPause() time.Duration { return max(r.longestPause/6, fir
 // wait pauses, and reports whether there is time for another try.
 func (p *Policy) wait(ctx context.Context, r *request, longest time.Duration) bool {
 	pause := r.jitter(longest)
-	return pause < time.Until(p.budgetEnd(r)) && sleep(ctx, pause)
+	return pause < p.budget(r)-time.Since(r.began) && sleep(ctx, pause)
 }
 
 // jitter is from half the limit to all of it. It depends only on the clock and

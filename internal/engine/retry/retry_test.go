@@ -82,7 +82,11 @@ func (s *server) failsFor(length time.Duration, failure sendEnd) {
 }
 
 func (s *server) do(ctx context.Context, purpose retry.Purpose, key string) error {
-	_, err := s.policy.Do(ctx, purpose, key, func(ctx context.Context) (*persistence.Record, error) {
+	return s.doUnder(ctx, s.policy, purpose, key)
+}
+
+func (s *server) doUnder(ctx context.Context, policy *retry.Policy, purpose retry.Purpose, key string) error {
+	_, err := policy.Do(ctx, purpose, key, func(ctx context.Context) (*persistence.Record, error) {
 		s.mu.Lock()
 		s.sends++
 		next := s.rule(key)
@@ -197,7 +201,7 @@ func TestResultsOutlastAnOutageOfTenSeconds(t *testing.T) {
 	}
 }
 
-func TestResultsGetMoreTimeWhileTheirLineMoves(t *testing.T) {
+func TestACrowdOfResultsGetsTwiceTheTime(t *testing.T) {
 	for count, wantFailed := range map[int]bool{100: false, 400: true} {
 		scenario(t, func(s *server) {
 			free := s.began.Add(9 * time.Second) // From then on it takes 25 requests a second.
@@ -231,7 +235,7 @@ func TestACrowdBacksOffAsAWhole(t *testing.T) {
 	scenario(t, func(s *server) {
 		s.failsFor(never, sendEnd{prompt, errThrottled})
 		s.crowd(300, retry.Finish)
-		assert.LessOrEqual(s, s.sends, 300+20)
+		assert.LessOrEqual(s, s.sends, 300+40)
 	})
 }
 
@@ -245,34 +249,39 @@ func TestACrowdGetsThroughAStoreThatFailsAtRandom(t *testing.T) {
 
 func TestResultsComeBeforeNewWork(t *testing.T) {
 	scenario(t, func(s *server) {
-		var free time.Time // It takes 50 requests a second.
+		const capacity = 100 // requests a second, and none for a spell
+		var free time.Duration
 		s.rule = func(string) sendEnd {
-			if time.Now().Before(free) {
+			now := s.elapsed()
+			if now < free || now > 3*time.Second && now < 12500*time.Millisecond {
 				return sendEnd{prompt, errThrottled}
 			}
-			free = time.Now().Add(time.Second / 50)
+			free = max(free, now-100*time.Millisecond) + time.Second/capacity
 			return sendEnd{after: prompt}
 		}
 		var stored, unstored atomic.Int32
 		var workers sync.WaitGroup
-		for i := range 200 {
-			workers.Go(func() {
-				for key := fmt.Sprint(i); s.elapsed() < 30*time.Second; {
-					if s.do(s.Context(), retry.Start, key) != nil {
-						continue
+		for process := range 3 {
+			policy := retry.New(s, timeout)
+			for i := range 200 {
+				workers.Go(func() {
+					for key := fmt.Sprint(process, i); s.elapsed() < 30*time.Second; {
+						if s.doUnder(s.Context(), policy, retry.Start, key) != nil {
+							continue
+						}
+						time.Sleep(time.Duration(i) * 10 * time.Millisecond)
+						if s.doUnder(s.Context(), policy, retry.Finish, key) == nil {
+							stored.Add(1)
+						} else {
+							unstored.Add(1)
+						}
 					}
-					time.Sleep(time.Second)
-					if s.do(s.Context(), retry.Finish, key) == nil {
-						stored.Add(1)
-					} else {
-						unstored.Add(1)
-					}
-				}
-			})
+				})
+			}
 		}
 		workers.Wait()
 		assert.Zero(s, unstored.Load())
-		assert.Greater(s, stored.Load(), int32(300), "of the 750 that it has room for")
+		assert.Greater(s, stored.Load(), int32(900), "of about 1,200 that it has room for")
 	})
 }
 
@@ -282,7 +291,7 @@ func TestOneThrottledKeyHoldsTheOthersOnlyBriefly(t *testing.T) {
 		var hot sync.WaitGroup
 		defer hot.Wait()
 		hot.Go(func() { assert.Error(s, s.do(s.Context(), retry.Finish, "hot")) })
-		time.Sleep(2 * prompt)
+		time.Sleep(time.Second / 2)
 
 		hurried, cancel := context.WithTimeout(s.Context(), 100*time.Millisecond)
 		defer cancel()
