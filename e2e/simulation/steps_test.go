@@ -66,6 +66,9 @@ func inSteps(ctx context.Context, r *run, together bool) (receipt, error) {
 		}
 	}
 	steps.Wait()
+	if slices.Contains(errs, errPanic) {
+		r.hasOpenStep = true
+	}
 
 	for _, err := range errs {
 		switch {
