@@ -61,45 +61,6 @@ func (p *postgres) use(do func(context.Context, *pgstore.Store) error) error {
 	return do(ctx, store)
 }
 
-// or returns the action of create-table or check-table, given that for DynamoDB.
-func (p *postgres) or(create bool, onDynamoDB func() (report, error)) func() (report, error) {
-	return func() (found report, err error) {
-		if chosen, err := p.chosen(); err != nil {
-			return nil, err
-		} else if !chosen {
-			return onDynamoDB()
-		}
-		err = p.use(func(ctx context.Context, store *pgstore.Store) error {
-			found, err = p.check(ctx, store, create)
-			return err
-		})
-		return found, err
-	}
-}
-
-func (p *postgres) check(ctx context.Context, store *pgstore.Store, create bool) (report, error) {
-	if create {
-		if err := store.CreateTable(ctx); err != nil {
-			return nil, exitFailed.fromLibrary(err)
-		}
-	}
-	findings, err := store.CheckTable(ctx)
-	if err != nil {
-		return nil, exitFailed.fromLibrary(err)
-	}
-	checked := tableReport{Table: p.schema + "." + p.table.name, Findings: []finding{}}
-	for _, f := range findings {
-		checked.Findings = append(checked.Findings, finding{f.Check, f.Severe, flagNames.Replace(f.Message)})
-	}
-	return postgresReport{checked}, checked.err()
-}
-
-type postgresReport struct{ tableReport }
-
-func (r postgresReport) print(p *printer) {
-	r.printFindings(p, "it has the right columns and indexes, and this role can write to it")
-}
-
 type deletion struct {
 	Deleted int `json:"deleted"`
 }
