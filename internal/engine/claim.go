@@ -113,7 +113,7 @@ func (c *Call) outwait(ctx context.Context, stored *persistence.Record, asked ti
 		}
 		running, waited := stored, now.Sub(c.began)
 		interval := min(max(waited/pollShare, firstPoll), lastPoll)
-		if patience := c.Wait - waited; patience > 0 && sleep(ctx, min(interval, patience), c.request.Gone) {
+		if patience := c.Wait - waited; patience > 0 && retry.Sleep(ctx, min(interval, patience), c.request.Gone) {
 			var err error
 			asked = time.Now()
 			if stored, err = c.get(ctx, c.key); err == nil {

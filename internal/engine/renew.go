@@ -80,7 +80,7 @@ func (h *Held) renewUntilDone(ctx context.Context) {
 
 	// Renewing goes on after the alarm: a function that ignores its context is
 	// still better off with its lease.
-	for pause := time.Until(h.term.Load().renewAt); sleep(ctx, pause, nil); {
+	for pause := time.Until(h.term.Load().renewAt); retry.Sleep(ctx, pause, nil); {
 		limited, cancel := context.WithTimeout(ctx, config.Lease/3)
 		err := h.inTurn(limited, nil, func() error {
 			if time.Now().Before(h.term.Load().renewAt) { // A checkpoint has renewed it.

@@ -86,15 +86,3 @@ func (t timing) outcomeContext(ctx context.Context) (context.Context, context.Ca
 	}
 	return deadline.With(ctx, t.deadline.Add(-min(responseTime, left/2)))
 }
-
-// sleep reports whether the whole duration passed before the context ended or
-// gone was closed.
-func sleep(ctx context.Context, duration time.Duration, gone <-chan struct{}) bool {
-	select {
-	case <-time.After(duration):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-	case <-gone:
-	}
-	return false
-}

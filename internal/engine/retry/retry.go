@@ -138,7 +138,7 @@ func (r *request) askingPause() time.Duration { return max(r.longestPause/6, fir
 // wait pauses, and reports whether there is time for another try.
 func (p *Policy) wait(ctx context.Context, r *request, longest time.Duration) bool {
 	pause := r.jitter(longest)
-	return pause < p.budget(r)-time.Since(r.began) && sleep(ctx, pause)
+	return pause < p.budget(r)-time.Since(r.began) && Sleep(ctx, pause, nil)
 }
 
 // jitter is from half the limit to all of it. It depends only on the clock and
@@ -170,12 +170,14 @@ func (e doubtfulError) As(target any) bool {
 	return !wantsWriteError && errors.As(e.error, target)
 }
 
-// sleep reports whether the whole duration passed before the context ended.
-func sleep(ctx context.Context, duration time.Duration) bool {
+// Sleep reports whether the whole duration passed before the context ended or
+// gone was closed.
+func Sleep(ctx context.Context, duration time.Duration, gone <-chan struct{}) bool {
 	select {
 	case <-time.After(duration):
 		return ctx.Err() == nil
 	case <-ctx.Done():
-		return false
+	case <-gone:
 	}
+	return false
 }

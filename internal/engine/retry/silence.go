@@ -66,7 +66,7 @@ type secondSend struct {
 // sendAgain sends as often as that is allowed, until an answer or the context's end.
 func (p *Policy) sendAgain(ctx context.Context, r *request, last time.Time, send Send) {
 	second := &r.second
-	for pause := firstPause; !second.answered && sleep(ctx, r.jitter(pause)); pause = r.askingPause() {
+	for pause := firstPause; !second.answered && Sleep(ctx, r.jitter(pause), nil); pause = r.askingPause() {
 		if !p.silence.allowsSecondSend(last) {
 			continue
 		}
