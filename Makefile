@@ -23,7 +23,8 @@ demo:
 # mostly test the emulators.
 test-race:
 	go test -race -short ./...
-	GOFLAGS="$(GOFLAGS) -race" go -C e2e test -count=1 ./rig ./invoke ./simulation
+	GOFLAGS="$(GOFLAGS) -race" go -C e2e test -count=1 ./rig ./invoke
+	go -C e2e test -race -count=1 ./simulation -schedules 500
 
 # The tests that use a DynamoDB server, against yours: `docker compose up -d`
 # starts DynamoDB Local at the default address.
