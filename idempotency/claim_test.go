@@ -297,10 +297,10 @@ func TestHoldAbandoned(t *testing.T) {
 func TestAWaiterIsLateByASmallShareOfItsWait(t *testing.T) {
 	var late time.Duration
 	const trials = 20
-	for i := range time.Duration(trials) {
+	for i := range trials {
 		scenario(t, func(r *rig) {
 			r.config.Wait = time.Minute
-			work, began := 900*time.Millisecond+i*10*time.Millisecond, time.Now()
+			work, began := time.Duration(900+10*i)*time.Millisecond, time.Now()
 			first := r.start(r.Context(), r.taking(work, "first", nil))
 			assert.Equal(r, "first", r.mustCall(r.answering("second")))
 			late += time.Since(began) - work

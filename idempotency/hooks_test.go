@@ -128,8 +128,8 @@ func TestHookErrorsAreNotLogged(t *testing.T) {
 func TestFaultsKeepTheirLevelUnderLambdasJSONLogs(t *testing.T) {
 	out, err := os.Create(filepath.Join(t.TempDir(), "stdout"))
 	require.NoError(t, err)
-	defer func(stdout *os.File) { os.Stdout = stdout }(os.Stdout) //nolint:reassign // Lambda reads the log there.
-	os.Stdout = out                                               //nolint:reassign // as above
+	defer func(stdout *os.File) { os.Stdout = stdout }(os.Stdout)
+	os.Stdout = out
 	t.Setenv("AWS_LAMBDA_LOG_FORMAT", "JSON")
 
 	scenario(t, func(r *rig) {

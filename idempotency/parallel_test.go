@@ -130,3 +130,16 @@ func TestOneStepsNoEffectFreesNoKeyWhileAnotherStepIsOpen(t *testing.T) {
 		assert.ErrorIs(s, s.attempt(alone), idempotency.ErrAbandoned)
 	})
 }
+
+func TestAStepsNoEffectFreesNoKeyAfterAnotherStepsFailedWrite(t *testing.T) {
+	stepScenario(t, func(s *steps) {
+		s.config.HoldAbandoned = true
+		both := func(ctx context.Context) error {
+			_, _ = s.step(ctx, "charge", "", nil, "conflict")
+			_, err := s.step(ctx, "ship", "", idempotency.NoEffect(errDown))
+			return err
+		}
+		require.ErrorIs(s, s.attempt(both), errDown)
+		require.ErrorIs(s, s.attempt(both), idempotency.ErrAbandoned)
+	})
+}

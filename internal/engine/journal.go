@@ -48,6 +48,8 @@ type Journal struct {
 	// and has no outcome.
 	open            map[string]error
 	stepHadNoEffect bool
+	// stepWasRolledBack says that a step ran, and its writes kept it from being stored.
+	stepWasRolledBack bool
 }
 
 type slot struct {

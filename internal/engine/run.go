@@ -74,7 +74,7 @@ func (h *Held) execute(ctx context.Context, task Task, journal *Journal) (*Store
 	defer stopLimit()
 	running, interrupt := context.WithCancelCause(limited)
 	defer interrupt(nil)
-	journal.running = running //nolint:fatcontext // It is set once.
+	journal.running = running
 	h.interrupt = interrupt
 	stopRenewing := h.keepLease(ctx)
 	defer func() {

@@ -36,7 +36,7 @@ func (j *Journal) Track(ctx context.Context, name string, step func() error) (er
 	if j.open[name] = err; err == nil || harmless || isOwnFault(err) {
 		delete(j.open, name)
 	}
-	j.stepHadNoEffect = j.stepHadNoEffect || harmless
+	j.stepHadNoEffect, j.stepWasRolledBack = j.stepHadNoEffect || harmless, j.stepWasRolledBack || isOwnFault(err)
 	return err
 }
 
@@ -59,7 +59,7 @@ func (j *Journal) effectOf(err error) (Effect, error) {
 	effect, err := cutEffect(err)
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if effect == None && j.stepHadNoEffect && len(j.open) > 0 {
+	if effect == None && j.stepHadNoEffect && (len(j.open) > 0 || j.stepWasRolledBack) {
 		return Unknown, err
 	}
 	return effect, err

@@ -22,6 +22,8 @@ const (
 	sectionsAtOnce = 8
 	segmentGrowth  = 16
 	maxSegments    = 1_000_000 // DynamoDB's limit
+	// pageTimeout keeps a dead connection from holding a listing for ever.
+	pageTimeout = time.Minute
 )
 
 // List implements [persistence.Lister]. It reads one function's unfinished
@@ -67,8 +69,13 @@ type listPlan struct {
 }
 
 func tryPlan(ctx context.Context, read sectionReader, sections int32) (_ listPlan, err error) {
-	plan := listPlan{read: read, sections: sections, start: rand.Int32N(sections)}
-	plan.first, err = read(ctx, plan.start, nil)
+	plan := listPlan{sections: sections, start: rand.Int32N(sections)}
+	plan.read = func(ctx context.Context, section int32, after item) (sectionPage, error) {
+		ctx, cancel := context.WithTimeout(ctx, pageTimeout)
+		defer cancel()
+		return read(ctx, section, after)
+	}
+	plan.first, err = plan.read(ctx, plan.start, nil)
 	return plan, err
 }
 

@@ -243,3 +243,20 @@ func TestTransactionsKeepTheContract(t *testing.T) {
 		Has:    func(_ context.Context, id string) (bool, error) { return len(getItem(t, db, id)) > 0, nil },
 	})
 }
+
+type silentScanner struct{ dynamostore.Client }
+
+func (silentScanner) Scan(ctx context.Context, _ *dynamodb.ScanInput, _ ...func(*dynamodb.Options)) (*dynamodb.ScanOutput, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestASilentConnectionEndsAListing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var last error
+		for _, last = range dynamostore.New(silentScanner{}, "payments", nil).List(t.Context(), persistence.Query{}) {
+			assert.ErrorContains(t, last, "did not answer in time")
+		}
+		assert.ErrorIs(t, last, context.DeadlineExceeded)
+	})
+}

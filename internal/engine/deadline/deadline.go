@@ -50,7 +50,7 @@ func (c *lazy) context(needed bool) context.Context {
 		if !needed && !c.cancelled {
 			return c.parent
 		}
-		if c.real, c.stop = context.WithDeadline(c.parent, c.at); c.cancelled { //nolint:fatcontext // It is set once.
+		if c.real, c.stop = context.WithDeadline(c.parent, c.at); c.cancelled {
 			c.stop()
 		}
 	}
