@@ -22,7 +22,8 @@ type Beginner interface {
 	//
 	// Until the transaction ends, no other write to the record is applied. Reads
 	// and refused claims do not wait for it, and set Record.Locked if the lease
-	// has ended.
+	// has ended, unless the store can tell that the transaction's process is gone.
+	// A write on the abandoned record then ends the transaction.
 	Begin(ctx context.Context, held Record) (Transaction, error)
 }
 

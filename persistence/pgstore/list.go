@@ -14,25 +14,40 @@ const (
 	deleteRows = 1000
 )
 
-// List implements [persistence.Lister] from an index of the in-progress rows, in
-// the order of their keys. It holds no connection while the caller has a page.
+// List implements [persistence.Lister] from an index of the in-progress rows. It
+// starts after a random one and goes round in the order of their keys. It holds no
+// connection while the caller has a page.
 func (s *Store) List(ctx context.Context, wanted persistence.Query) iter.Seq2[persistence.Page, error] {
 	return func(yield func(persistence.Page, error) bool) {
 		var after, before string
 		if wanted.Name != "" {
 			after, before = wanted.Name+"#", wanted.Name+"$" // "$" follows "#"
 		}
-		for {
-			found, err := query(ctx, s, "list", scanRow, after, before, wanted.Unfinished, time.Now(), pageRows)
-			var page persistence.Page
-			if err == nil {
-				page, err = s.page(ctx, wanted, found)
-			}
-			if !yield(page, err) || err != nil || len(found) < pageRows {
-				return
-			}
-			after = found[len(found)-1].Key
+		last, err := query(ctx, s, "anyListed", scanOne[string], after, before, wanted.Unfinished, time.Now())
+		if len(last) == 0 {
+			yield(persistence.Page{}, err)
+		} else if s.listBetween(ctx, wanted, last[0], before, yield) {
+			s.listBetween(ctx, wanted, after, last[0]+"\x01", yield) // No key has a NUL.
 		}
+	}
+}
+
+// listBetween reports whether the listing goes on.
+func (s *Store) listBetween(ctx context.Context, wanted persistence.Query, after, before string, yield func(persistence.Page, error) bool) bool {
+	for {
+		found, err := query(ctx, s, "list", scanRow, after, before, wanted.Unfinished, time.Now(), pageRows)
+		var page persistence.Page
+		if err == nil && len(found) == 0 {
+			return true
+		} else if err == nil {
+			page, err = s.page(ctx, wanted, found)
+		}
+		if !yield(page, err) || err != nil {
+			return false
+		} else if len(found) < pageRows {
+			return true
+		}
+		after = found[len(found)-1].Key
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -50,6 +51,19 @@ func (d *pgxDriver) query(ctx context.Context, s statement) error {
 	return err
 }
 
+func (d *pgxDriver) queryOnSpare(ctx context.Context, s statement) error {
+	config := d.pool.Config() // It has the hooks that sign in.
+	config.MinConns, config.MinIdleConns = 0, 0
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return unsentError{err}
+	}
+	defer pool.Close()
+	spare := pgxDriver{pool: pool}
+	spare.unnamed.Store(true)
+	return spare.query(ctx, s)
+}
+
 func (d *pgxDriver) script(ctx context.Context, sql string) error {
 	return d.use(ctx, func(conn *pgxpool.Conn) error {
 		_, err := conn.Exec(ctx, sql)
@@ -82,7 +96,7 @@ func releasePgx(conn *pgxpool.Conn, err error) {
 // dropPgx closes the socket, which is safe while another goroutine uses it.
 func dropPgx(conn *pgxpool.Conn) { _ = conn.Hijack().PgConn().Conn().Close() }
 
-func (d *pgxDriver) begin(ctx context.Context, level sql.IsolationLevel, first statement) (driverTx, error) {
+func (d *pgxDriver) begin(ctx context.Context, level sql.IsolationLevel, silence time.Duration, first statement) (driverTx, error) {
 	conn, err := d.pool.Acquire(ctx)
 	if err != nil {
 		return nil, unsentError{err}
@@ -97,6 +111,7 @@ func (d *pgxDriver) begin(ctx context.Context, level sql.IsolationLevel, first s
 		t.release(ctx, err)
 		return nil, err
 	}
+	t.gate.pulse = startPulse(silence, conn.Conn().Ping)
 	return t, nil
 }
 
@@ -110,7 +125,7 @@ func (t *pgxTx) handle() any { return t.lent }
 
 // commit takes one round trip. The server skips the COMMIT after an error.
 func (t *pgxTx) commit(ctx context.Context, last []statement) error {
-	if t.gate.shut() {
+	if t.gate.shut(ctx) {
 		dropPgx(t.conn)
 		return errBusy
 	}
@@ -128,7 +143,7 @@ func (t *pgxTx) commit(ctx context.Context, last []statement) error {
 }
 
 func (t *pgxTx) rollback(ctx context.Context) {
-	if t.gate.shut() || ctx.Err() != nil {
+	if t.gate.shut(ctx) || ctx.Err() != nil {
 		dropPgx(t.conn)
 	} else {
 		t.release(ctx, nil)

@@ -17,38 +17,50 @@ var errConcurrent = errors.New("pgstore: the transaction runs one statement at a
 // rollback, nor write in the transaction of the connection's next user.
 type gate struct {
 	rolledBack atomic.Bool
+	pulse      *pulse
 
 	mu           sync.Mutex // guards the rest
 	busy, closed bool
 }
 
 // enter returns a function that ends the statement, and may be repeated.
-func (g *gate) enter() (leave func(), err error) {
+func (g *gate) enter(ctx context.Context, statements ...string) (leave func(), err error) {
+	if err := checkStatements(statements...); err != nil {
+		return nil, err
+	} else if err := g.pulse.pause(ctx); err != nil {
+		return nil, err
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.closed || g.rolledBack.Load() {
-		return nil, pgx.ErrTxClosed
+		err = pgx.ErrTxClosed
 	} else if g.busy {
-		return nil, errConcurrent
+		err = errConcurrent
+	}
+	if err != nil {
+		g.pulse.resume()
+		return nil, err
 	}
 	g.busy = true
 	return sync.OnceFunc(func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.busy = false
+		g.pulse.resume()
 	}), nil
 }
 
 // shut admits no more statements, and reports whether one is still running.
-func (g *gate) shut() (busy bool) {
+func (g *gate) shut(ctx context.Context) (busy bool) {
+	g.pulse.stop(ctx)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.closed = true
 	return g.busy
 }
 
-func through[T any](g *gate, run func() (T, error)) (none T, err error) {
-	leave, err := g.enter()
+func through[T any](ctx context.Context, g *gate, run func() (T, error), statements ...string) (none T, err error) {
+	leave, err := g.enter(ctx, statements...)
 	if err != nil {
 		return none, err
 	}
@@ -64,7 +76,7 @@ type lentTx struct {
 }
 
 func (t *lentTx) Begin(ctx context.Context) (pgx.Tx, error) {
-	savepoint, err := through(t.gate, func() (pgx.Tx, error) { return t.Tx.Begin(ctx) })
+	savepoint, err := through(ctx, t.gate, func() (pgx.Tx, error) { return t.Tx.Begin(ctx) })
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +87,7 @@ func (t *lentTx) Commit(ctx context.Context) error {
 	if t.outermost {
 		return errOwnCommit
 	}
-	_, err := through(t.gate, func() (any, error) { return nil, t.Tx.Commit(ctx) })
+	_, err := through(ctx, t.gate, func() (any, error) { return nil, t.Tx.Commit(ctx) })
 	return err
 }
 
@@ -85,27 +97,24 @@ func (t *lentTx) Rollback(ctx context.Context) error {
 		t.gate.rolledBack.Store(true)
 		return nil
 	}
-	_, err := through(t.gate, func() (any, error) { return nil, t.Tx.Rollback(ctx) })
+	_, err := through(ctx, t.gate, func() (any, error) { return nil, t.Tx.Rollback(ctx) })
 	return err
 }
 
 func (t *lentTx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, source pgx.CopyFromSource) (int64, error) {
-	return through(t.gate, func() (int64, error) { return t.Tx.CopyFrom(ctx, table, columns, source) })
+	return through(ctx, t.gate, func() (int64, error) { return t.Tx.CopyFrom(ctx, table, columns, source) })
 }
 
 func (t *lentTx) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDescription, error) {
-	return through(t.gate, func() (*pgconn.StatementDescription, error) { return t.Tx.Prepare(ctx, name, sql) })
+	return through(ctx, t.gate, func() (*pgconn.StatementDescription, error) { return t.Tx.Prepare(ctx, name, sql) }, sql)
 }
 
 func (t *lentTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	if commitStatement.MatchString(sql) {
-		return pgconn.CommandTag{}, errOwnCommit
-	}
-	return through(t.gate, func() (pgconn.CommandTag, error) { return t.Tx.Exec(ctx, sql, args...) })
+	return through(ctx, t.gate, func() (pgconn.CommandTag, error) { return t.Tx.Exec(ctx, sql, args...) }, sql)
 }
 
 func (t *lentTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	leave, err := t.gate.enter()
+	leave, err := t.gate.enter(ctx, sql)
 	if err != nil {
 		return pgx.FailedBatchResults(&pgx.Batch{}, err).Query()
 	}
@@ -118,7 +127,7 @@ func (t *lentTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, 
 }
 
 func (t *lentTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	leave, err := t.gate.enter()
+	leave, err := t.gate.enter(ctx, sql)
 	if err != nil {
 		return pgx.FailedBatchResults(&pgx.Batch{}, err).QueryRow()
 	}
@@ -126,11 +135,26 @@ func (t *lentTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row 
 }
 
 func (t *lentTx) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
-	leave, err := t.gate.enter()
+	statements := make([]string, batch.Len())
+	for i, queued := range batch.QueuedQueries {
+		statements[i] = queued.SQL
+	}
+	leave, err := t.gate.enter(ctx, statements...)
 	if err != nil {
 		return pgx.FailedBatchResults(batch, err)
 	}
 	return lentBatch{t.Tx.SendBatch(ctx, batch), leave}
+}
+
+// Conn and LargeObjects lead past the gate, where a ping would collide with a statement.
+func (t *lentTx) Conn() *pgx.Conn {
+	t.gate.pulse.stop(context.Background())
+	return t.Tx.Conn()
+}
+
+func (t *lentTx) LargeObjects() pgx.LargeObjects {
+	t.gate.pulse.stop(context.Background())
+	return t.Tx.LargeObjects()
 }
 
 type lentRows struct {

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	sqldriver "database/sql/driver"
 	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -45,6 +46,23 @@ func (d *sqlDriver) query(ctx context.Context, s statement) error {
 	return d.use(ctx, func(conn *sql.Conn) error { return d.run(ctx, conn, s) })
 }
 
+// queryOnSpare lifts the limit while it connects, as a DB does not tell how it does
+// that. The DB closes a connection that comes back over the limit.
+func (d *sqlDriver) queryOnSpare(ctx context.Context, s statement) error {
+	if d.size() != 1 {
+		return d.query(ctx, s)
+	}
+	d.db.SetMaxOpenConns(2)
+	conn, err := d.db.Conn(ctx)
+	d.db.SetMaxOpenConns(1)
+	if err != nil {
+		return unsentError{err}
+	}
+	err = d.run(ctx, conn, s)
+	releaseSQL(conn, err)
+	return err
+}
+
 func (d *sqlDriver) script(ctx context.Context, script string) error {
 	return d.use(ctx, func(conn *sql.Conn) error {
 		_, err := conn.ExecContext(ctx, script)
@@ -64,7 +82,7 @@ func releaseSQL(conn *sql.Conn, err error) {
 	_ = conn.Close()
 }
 
-func (d *sqlDriver) begin(ctx context.Context, level sql.IsolationLevel, first statement) (driverTx, error) {
+func (d *sqlDriver) begin(ctx context.Context, level sql.IsolationLevel, silence time.Duration, first statement) (driverTx, error) {
 	conn, err := d.db.Conn(ctx)
 	if err != nil {
 		return nil, unsentError{err}
@@ -80,7 +98,7 @@ func (d *sqlDriver) begin(ctx context.Context, level sql.IsolationLevel, first s
 		return nil, err
 	}
 	if err = d.run(ctx, t.tx, first); err == nil {
-		t.lent, err = lend(t.life, t.tx)
+		t.lent, err = lend(t.life, t.tx, silence)
 	}
 	if err != nil {
 		t.release(ctx, err)
@@ -103,7 +121,7 @@ func (t *sqlTx) handle() any { return t.lent.handle }
 func (t *sqlTx) commit(ctx context.Context, last []statement) (err error) {
 	defer func() { t.release(ctx, err) }()
 	defer context.AfterFunc(ctx, t.kill)()
-	if err := t.lent.takeBack(); err != nil {
+	if err := t.lent.takeBack(ctx); err != nil {
 		return err
 	}
 	for _, s := range last {
@@ -115,7 +133,7 @@ func (t *sqlTx) commit(ctx context.Context, last []statement) (err error) {
 }
 
 func (t *sqlTx) rollback(ctx context.Context) {
-	_ = t.lent.takeBack()
+	_ = t.lent.takeBack(ctx)
 	t.release(ctx, nil)
 }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"reflect"
 	"sync/atomic"
+	"time"
 )
 
 // lentConn stands between a function and its real transaction. Libraries want a
@@ -17,6 +18,7 @@ type lentConn struct {
 	real   *sql.Tx
 	db     *sql.DB
 	handle *sql.Tx
+	pulse  *pulse
 	// lent ends when the transaction is taken back, and with it any statement.
 	lent context.Context
 	end  context.CancelFunc
@@ -25,19 +27,25 @@ type lentConn struct {
 	rolledBack atomic.Bool
 }
 
-func lend(ctx context.Context, real *sql.Tx) (_ *lentConn, err error) {
+func lend(ctx context.Context, real *sql.Tx, silence time.Duration) (_ *lentConn, err error) {
 	c := &lentConn{real: real}
 	c.lent, c.end = context.WithCancel(ctx)
 	c.db = sql.OpenDB(c)
 	if c.handle, err = c.db.BeginTx(context.WithoutCancel(ctx), nil); err != nil {
 		c.end()
 		c.db.Close()
+		return nil, err
 	}
-	return c, err
+	c.pulse = startPulse(silence, func(ctx context.Context) error {
+		_, err := real.ExecContext(ctx, pingSQL)
+		return err
+	})
+	return c, nil
 }
 
 // takeBack ends the function's use, and says why that may not be committed.
-func (c *lentConn) takeBack() (err error) {
+func (c *lentConn) takeBack(ctx context.Context) (err error) {
+	c.pulse.stop(ctx)
 	if c.rolledBack.Load() {
 		err = errOwnRollback
 	} else if c.running.Load() > 0 {
@@ -50,7 +58,14 @@ func (c *lentConn) takeBack() (err error) {
 }
 
 // enter counts a statement, and gives it a context that takeBack ends.
-func (c *lentConn) enter(ctx context.Context) (_ context.Context, leave func()) {
+func (c *lentConn) enter(ctx context.Context, statements ...string) (_ context.Context, leave func(), _ error) {
+	if err := checkStatements(statements...); err != nil {
+		return nil, nil, err
+	} else if c.running.Load() > 0 { // The real driver would say only "bad connection".
+		return nil, nil, errConcurrent
+	} else if err := c.pulse.pause(ctx); err != nil {
+		return nil, nil, err
+	}
 	c.running.Add(1)
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(c.lent, cancel)
@@ -58,7 +73,8 @@ func (c *lentConn) enter(ctx context.Context) (_ context.Context, leave func()) 
 		stop()
 		cancel()
 		c.running.Add(-1)
-	}
+		c.pulse.resume()
+	}, nil
 }
 
 func (c *lentConn) Connect(context.Context) (sqldriver.Conn, error) { return c, nil }
@@ -77,10 +93,10 @@ func (c *lentConn) Rollback() error {
 func (c *lentConn) CheckNamedValue(*sqldriver.NamedValue) error { return nil }
 
 func (c *lentConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
-	if commitStatement.MatchString(query) {
-		return nil, errOwnCommit
+	ctx, leave, err := c.enter(ctx, query)
+	if err != nil {
+		return nil, err
 	}
-	ctx, leave := c.enter(ctx)
 	defer leave()
 	return c.real.ExecContext(ctx, query, arguments(args)...)
 }
@@ -88,11 +104,14 @@ func (c *lentConn) ExecContext(ctx context.Context, query string, args []sqldriv
 func (c *lentConn) QueryContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Rows, error) {
 	return c.query(ctx, func(ctx context.Context) (*sql.Rows, error) {
 		return c.real.QueryContext(ctx, query, arguments(args)...)
-	})
+	}, query)
 }
 
-func (c *lentConn) query(ctx context.Context, run func(context.Context) (*sql.Rows, error)) (sqldriver.Rows, error) {
-	ctx, leave := c.enter(ctx)
+func (c *lentConn) query(ctx context.Context, run func(context.Context) (*sql.Rows, error), statements ...string) (sqldriver.Rows, error) {
+	ctx, leave, err := c.enter(ctx, statements...)
+	if err != nil {
+		return nil, err
+	}
 	rows, err := run(ctx)
 	if err != nil {
 		leave()
@@ -112,7 +131,10 @@ func (c *lentConn) Prepare(query string) (sqldriver.Stmt, error) {
 }
 
 func (c *lentConn) PrepareContext(ctx context.Context, query string) (sqldriver.Stmt, error) {
-	ctx, leave := c.enter(ctx)
+	ctx, leave, err := c.enter(ctx, query)
+	if err != nil {
+		return nil, err
+	}
 	defer leave()
 	real, err := c.real.PrepareContext(ctx, query)
 	return lentStmt{conn: c, real: real}, err
@@ -138,7 +160,10 @@ func (s lentStmt) Close() error  { return s.real.Close() }
 func (s lentStmt) NumInput() int { return -1 }
 
 func (s lentStmt) ExecContext(ctx context.Context, args []sqldriver.NamedValue) (sqldriver.Result, error) {
-	ctx, leave := s.conn.enter(ctx)
+	ctx, leave, err := s.conn.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
 	defer leave()
 	return s.real.ExecContext(ctx, arguments(args)...)
 }

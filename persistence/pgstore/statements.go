@@ -18,6 +18,11 @@ var queriesSQL string
 const (
 	columns    = "key, status, expires, lease_end, started, fingerprint, attempt, released, owner, revision, nonce, encoding, data, version"
 	parameters = "$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14"
+
+	// silent holds for a session that has sent nothing for $2 seconds, and that this role may end.
+	silent = "(state LIKE 'idle in transaction%' AND state_change < clock_timestamp() - make_interval(secs => $2) AND pg_has_role(usesysid, 'USAGE'))"
+	// listed holds for the live, in-progress rows between the keys $1 and $2.
+	listed = "status = 'INPROGRESS' AND key > $1 AND ($2::text = '' OR key < $2) AND (started IS NOT NULL OR NOT $3) AND (expires IS NULL OR expires > $4)"
 )
 
 // statement is SQL with its arguments.
@@ -54,10 +59,12 @@ func (s statement) readAll(rows rows) error {
 type driver interface {
 	// query runs one statement as a transaction of its own.
 	query(context.Context, statement) error
+	// queryOnSpare is query on a connection beyond a pool of one, which it then closes.
+	queryOnSpare(context.Context, statement) error
 	// script runs several statements, with no arguments, as one transaction.
 	script(ctx context.Context, sql string) error
-	// begin starts a transaction with its first statement.
-	begin(ctx context.Context, level sql.IsolationLevel, first statement) (driverTx, error)
+	// begin starts a transaction with its first statement, and a pulse.
+	begin(ctx context.Context, level sql.IsolationLevel, silence time.Duration, first statement) (driverTx, error)
 	// size is the most connections that it opens, or 0 for no limit.
 	size() int
 	closeIdle()
@@ -66,7 +73,7 @@ type driver interface {
 // queriesFor returns the statements of queries.sql by name, for the quoted table.
 func queriesFor(table string) map[string]string {
 	fill := strings.NewReplacer("{table}", table, "{columns}", columns, "{values}", parameters,
-		"{latest}", strconv.Itoa(persistence.LatestVersion))
+		"{silent}", silent, "{listed}", listed, "{latest}", strconv.Itoa(persistence.LatestVersion))
 	queries := map[string]string{}
 	var name string
 	for line := range strings.Lines(queriesSQL) {

@@ -19,8 +19,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -67,6 +69,11 @@ type Store struct {
 	invalid error
 	// seats has an element for each open transaction.
 	seats func() chan struct{}
+	// single says that the pool has one connection, and spare has an element while
+	// a request uses another.
+	single  atomic.Bool
+	spare   chan struct{}
+	silence time.Duration
 }
 
 // New returns a store on a pgx pool, whose functions use [Tx]. Nil options are
@@ -84,7 +91,7 @@ func NewSQL(db *sql.DB, options *Options) *Store {
 func newStore(driver driver, noPool bool, options *Options) *Store {
 	o := *cmp.Or(options, &Options{})
 	o.Schema, o.Table = cmp.Or(o.Schema, defaultSchema), cmp.Or(o.Table, defaultTable)
-	s := &Store{driver: driver, options: o, table: quote(o.Schema, o.Table)}
+	s := &Store{driver: driver, options: o, table: quote(o.Schema, o.Table), spare: make(chan struct{}, 1), silence: maxSilence}
 	s.sql, s.seats = queriesFor(s.table), sync.OnceValue(s.newSeats)
 	s.invalid = cmp.Or(checkName("Options.Schema", o.Schema, maxName), checkName("Options.Table", o.Table, maxName-len(listIndex)))
 	if _, known := isolationLevels[o.Isolation]; !known {
@@ -135,7 +142,7 @@ func (s *Store) noteLock(ctx context.Context, stored *persistence.Record) (*pers
 		return stored, nil
 	}
 	var err error
-	if stored.Locked, err = s.finds(ctx, "locked", stored.Key); err != nil {
+	if stored.Locked, err = s.finds(ctx, "locked", stored.Key, s.silence.Seconds()); err != nil {
 		return nil, err
 	} else if stored.Locked {
 		return stored, nil
@@ -148,8 +155,7 @@ func (s *Store) noteLock(ctx context.Context, stored *persistence.Record) (*pers
 func (s *Store) Put(ctx context.Context, record persistence.Record, when persistence.Condition) error {
 	seen := when.Seen
 	if seen != nil && seen.Locked {
-		return classified{fmt.Errorf("pgstore: an open transaction holds the row of %q: wait for it, or end its session", record.Key),
-			persistence.ErrUnavailable}
+		return lockedError(record.Key)
 	}
 	for range maxRaces {
 		done, stored, err := s.write(ctx, &record, seen)
@@ -171,6 +177,9 @@ func (s *Store) Put(ctx context.Context, record persistence.Record, when persist
 // returns what it found.
 func (s *Store) write(ctx context.Context, record, seen *persistence.Record) (done bool, stored *persistence.Record, err error) {
 	if seen != nil {
+		if err := s.evict(ctx, seen); err != nil {
+			return false, nil, err
+		}
 		done, err = s.finds(ctx, "replace", values(record, seen.Revision, string(seen.Status), nullable(seen.LeaseEnd), nullable(seen.Expires))...)
 		if err == nil && !done {
 			stored, err = s.get(ctx, record.Key)
@@ -185,6 +194,24 @@ func (s *Store) write(ctx context.Context, record, seen *persistence.Record) (do
 	}
 	stored, err = found[0].record()
 	return false, stored, err
+}
+
+// evict ends the silent session, if any, that has an abandoned record locked. That
+// rolls its transaction back. Any other record costs no request.
+func (s *Store) evict(ctx context.Context, seen *persistence.Record) error {
+	if !seen.Abandoned(time.Now()) {
+		return nil
+	}
+	ended, err := query(ctx, s, "evict", scanOne[bool], seen.Key, s.silence.Seconds(), seen.Revision)
+	if slices.Contains(ended, false) {
+		return lockedError(seen.Key)
+	}
+	return err
+}
+
+func lockedError(key string) error {
+	return classified{fmt.Errorf("pgstore: an open transaction holds the row of %q: wait for it, or end its session", key),
+		persistence.ErrUnavailable}
 }
 
 // finds reports whether the statement returns a row.
@@ -202,7 +229,7 @@ func query[Row any](ctx context.Context, s *Store, name string, scan func(scanne
 	}
 	if err := s.send(ctx, func() error {
 		rows = nil
-		return s.driver.query(ctx, statement{s.sql[name], args, collect})
+		return s.run(ctx, statement{s.sql[name], args, collect})
 	}); err != nil {
 		return nil, err
 	}

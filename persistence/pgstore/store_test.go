@@ -78,11 +78,13 @@ func TestRowsThatCannotBeReadAreLeftAlone(t *testing.T) {
 
 		assert.ErrorContains(t, put(ctx, store, running("f#later and expired")), "upgrade the library")
 		assert.ErrorContains(t, put(ctx, store, running("f#damaged")), "repair or delete")
+		var sound, unreadable int
 		for page, err := range store.List(ctx, persistence.Query{}) {
 			require.NoError(t, err)
-			assert.Len(t, page.Records, 1)
-			assert.Len(t, page.Unreadable, 1)
+			sound, unreadable = sound+len(page.Records), unreadable+len(page.Unreadable)
 		}
+		assert.Equal(t, 1, sound)
+		assert.Equal(t, 1, unreadable)
 		deleted, err := store.DeleteExpired(ctx)
 		require.NoError(t, err)
 		assert.Zero(t, deleted)
@@ -164,4 +166,27 @@ func TestIdleConnectionsCanBeClosed(t *testing.T) {
 	store.CloseIdleConnections()
 	assert.Zero(t, pool.Stat().TotalConns())
 	assert.NoError(t, put(t.Context(), store, running("f#1")))
+}
+
+func TestAListingThatIsCutShortStarvesNoKey(t *testing.T) {
+	withEachDriver(t, func(t *testing.T, w world) {
+		store := w.store()
+		for _, key := range []string{"e#", "f#", "g#"} {
+			require.NoError(t, put(t.Context(), store, running(key)))
+			w.fill(key, 3)
+		}
+		first := map[string]bool{}
+		for try := 0; try < 200 && len(first) < 3; try++ {
+			var keys []string
+			for page, err := range store.List(t.Context(), persistence.Query{Name: "f"}) {
+				require.NoError(t, err)
+				for _, record := range page.Records {
+					keys = append(keys, record.Key)
+				}
+			}
+			require.ElementsMatch(t, []string{"f#1", "f#2", "f#3"}, keys)
+			first[keys[0]] = true
+		}
+		assert.Len(t, first, 3)
+	})
 }

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 
 	"github.com/jackc/pgx/v5"
@@ -29,8 +28,19 @@ func Tx(ctx context.Context) (pgx.Tx, error) { return persistence.HandleFrom[pgx
 // itself: its Stmt method refuses those of the DB.
 func SQLTx(ctx context.Context) (*sql.Tx, error) { return persistence.HandleFrom[*sql.Tx](ctx) }
 
-// commitStatement is Commit under another name.
-var commitStatement = regexp.MustCompile(`(?i)^\s*(commit|end)\b`)
+// ending matches a statement that ends a transaction, or with its group only a savepoint.
+var ending = regexp.MustCompile(`(?is)^(?:\s|--[^\n]*\n|/\*[^*]*\*/)*(?:commit|end|abort|rollback(?:\s+(?:work|transaction))?(\s+to)?)\b`)
+
+// checkStatements refuses to end the transaction, after which writes would commit
+// without the result, and again with a retry.
+func checkStatements(statements ...string) error {
+	for _, statement := range statements {
+		if match := ending.FindStringSubmatch(statement); match != nil && match[1] == "" {
+			return errOwnEnd
+		}
+	}
+	return nil
+}
 
 var isolationLevels = map[sql.IsolationLevel]pgx.TxIsoLevel{
 	sql.LevelDefault:        "",
@@ -41,6 +51,7 @@ var isolationLevels = map[sql.IsolationLevel]pgx.TxIsoLevel{
 
 var (
 	errOwnCommit = errors.New("pgstore: this transaction commits with the result: remove the call to Commit")
+	errOwnEnd    = errors.New("pgstore: this transaction commits with the result, and an error rolls it back: remove the statement that ends it")
 
 	errOwnRollback = errors.New("the function called Rollback and then returned a result: " +
 		"remove the call, deferred or not, and return an error to roll back")
@@ -58,13 +69,13 @@ type driverTx interface {
 // Begin implements [persistence.Beginner]. Functions call [Tx] or [SQLTx].
 func (s *Store) Begin(ctx context.Context, held persistence.Record) (persistence.Transaction, error) {
 	t := &transaction{store: s}
-	if err := s.send(ctx, func() error { return s.takeSeat(ctx) }); err != nil {
+	if err := s.send(ctx, func() error { return take(ctx, s.seats()) }); err != nil {
 		return nil, err
 	}
 	var isHeld bool
 	lock := statement{s.sql["lock"], []any{held.Key, held.Revision}, func(from scanner) error { return from.Scan(&isHeld, &t.id) }}
 	if err := s.send(ctx, func() (err error) {
-		t.open, err = s.driver.begin(ctx, s.options.Isolation, lock)
+		t.open, err = s.driver.begin(ctx, s.options.Isolation, s.silence, lock)
 		return err
 	}); err != nil {
 		<-s.seats()
@@ -78,24 +89,6 @@ func (s *Store) Begin(ctx context.Context, held persistence.Record) (persistence
 		return nil, err
 	}
 	return nil, &persistence.RefusedError{Stored: stored}
-}
-
-// newSeats leaves one connection of the pool to claims, renewals and results, so
-// that long transactions cannot keep other calls' finished work from being stored.
-func (s *Store) newSeats() chan struct{} {
-	if size := s.driver.size(); size > 0 {
-		return make(chan struct{}, max(1, size-1))
-	}
-	return make(chan struct{}, math.MaxInt32) // Its elements take no memory.
-}
-
-func (s *Store) takeSeat(ctx context.Context) error {
-	select {
-	case s.seats() <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return unsentError{ctx.Err()}
-	}
 }
 
 // transaction implements [persistence.Transaction].

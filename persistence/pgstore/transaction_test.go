@@ -128,7 +128,7 @@ func TestEveryOtherEndRollsBack(t *testing.T) {
 				return tx.(pgx.Tx).Rollback(ctx)
 			},
 			"by a statement of its own": func(ctx context.Context, tx any) error {
-				return errors.Join(execute(ctx, tx, "ROLLBACK AND CHAIN"), w.insert(ctx, tx, "in the next transaction"))
+				return errors.Join(execute(ctx, tx, "SELECT 1; ROLLBACK AND CHAIN"), w.insert(ctx, tx, "in the next transaction"))
 			},
 			"rows were open": func(ctx context.Context, tx any) (err error) {
 				if asSQL, ok := tx.(*sql.Tx); ok {
@@ -137,6 +137,14 @@ func TestEveryOtherEndRollsBack(t *testing.T) {
 					_, err = tx.(pgx.Tx).Query(ctx, "SELECT generate_series(1, 100000)")
 				}
 				return err
+			},
+			"close the rows of the last one": func(ctx context.Context, tx any) error {
+				if asSQL, ok := tx.(*sql.Tx); ok {
+					_, _ = asSQL.QueryContext(ctx, "SELECT generate_series(1, 3)")
+				} else {
+					_, _ = tx.(pgx.Tx).Query(ctx, "SELECT generate_series(1, 3)")
+				}
+				return execute(ctx, tx, "SELECT 1")
 			},
 			"could not be committed": func(ctx context.Context, tx any) error {
 				return swallow(execute(ctx, tx, "SELECT pg_terminate_backend(pg_backend_pid())"))
@@ -451,5 +459,37 @@ func TestSavepointsRowsAndPreparedStatementsWork(t *testing.T) {
 			return "", nil
 		})
 		assert.Equal(t, []string{"a", "b", "c", "d"}, w.ledger())
+	})
+}
+
+func TestNoStatementEndsTheTransaction(t *testing.T) {
+	withEachDriver(t, func(t *testing.T, w world) {
+		_, err := w.call(config(w.store()), "key", func(ctx context.Context, key string) (string, error) {
+			handle := w.mustPost(ctx, key)
+			for _, end := range []string{"COMMIT", "end", "ROLLBACK", "rollback work;", "abort", "-- name: Done :exec\n/* now */ COMMIT"} {
+				errs := []error{execute(ctx, handle, end)}
+				switch tx := handle.(type) {
+				case pgx.Tx:
+					var batch pgx.Batch
+					batch.Queue(end)
+					_, err := tx.Prepare(ctx, "", end)
+					rows, _ := tx.Query(ctx, end)
+					rows.Close()
+					errs = append(errs, err, rows.Err(), tx.QueryRow(ctx, end).Scan(), tx.SendBatch(ctx, &batch).Close())
+				case *sql.Tx:
+					_, err := tx.PrepareContext(ctx, end)
+					errs = append(errs, err, tx.QueryRowContext(ctx, end).Scan())
+				}
+				for _, err := range errs {
+					assert.ErrorContains(t, err, "commits with the result", end)
+				}
+			}
+			assert.NoError(t, execute(ctx, handle, "SAVEPOINT s"))
+			assert.NoError(t, execute(ctx, handle, "ROLLBACK TRANSACTION\nTO s"))
+			w.mustPost(ctx, "later")
+			return "", errBoom
+		})
+		assert.ErrorIs(t, err, errBoom)
+		assert.Empty(t, w.ledger())
 	})
 }

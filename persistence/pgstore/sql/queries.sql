@@ -1,6 +1,7 @@
 -- Every statement of the store, for both drivers. {columns} are those of a
 -- record, and {values} the parameters $1 to $14 that carry one. A row that is read
--- ends with whether the statement added it.
+-- ends with whether the statement added it. {silent} and {listed} are conditions,
+-- which statements.go spells out.
 
 -- name: get
 SELECT {columns}, false FROM {table} WHERE key = $1;
@@ -8,8 +9,11 @@ SELECT {columns}, false FROM {table} WHERE key = $1;
 -- name: claim
 -- Returns the row that it added, or else the one in its way, which it neither
 -- locks nor writes. It returns nothing if that row is newer than its snapshot.
+-- It looks first, as the insert would wait for a transaction that has written the
+-- row. Under SERIALIZABLE that look would conflict with the claims of other keys.
 WITH added AS (
-    INSERT INTO {table} ({columns}) VALUES ({values})
+    INSERT INTO {table} ({columns}) SELECT {values}
+    WHERE current_setting('transaction_isolation') = 'serializable' OR NOT EXISTS (SELECT FROM {table} WHERE key = $1)
     ON CONFLICT (key) DO NOTHING
     RETURNING key, status, expires, lease_end, started, fingerprint, attempt, released, owner, revision, nonce, encoding,
         ''::bytea, version
@@ -46,13 +50,20 @@ ON CONFLICT (key) DO UPDATE SET ({columns}) = ({values});
 -- A row's xmax names the transaction that locked it last. Unlike trying the lock,
 -- this needs no right to write.
 SELECT true FROM {table} AS stored JOIN pg_locks ON pg_locks.transactionid = stored.xmax
-WHERE stored.key = $1 AND pg_locks.mode = 'ExclusiveLock';
+WHERE stored.key = $1 AND pg_locks.mode = 'ExclusiveLock'
+    AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid = pg_locks.pid AND {silent});
+
+-- name: evict
+-- Returns a row if a session has the record locked, which says whether it was ended.
+SELECT CASE WHEN {silent} THEN pg_terminate_backend(pid) ELSE false END
+FROM {table} AS stored JOIN pg_stat_activity ON backend_xid = stored.xmax
+WHERE stored.key = $1 AND stored.revision = $3;
+
+-- name: anyListed
+SELECT key FROM {table} WHERE {listed} ORDER BY random() LIMIT 1;
 
 -- name: list
-SELECT {columns}, false FROM {table}
-WHERE status = 'INPROGRESS' AND key > $1 AND ($2::text = '' OR key < $2) AND (started IS NOT NULL OR NOT $3)
-    AND (expires IS NULL OR expires > $4)
-ORDER BY key LIMIT $5;
+SELECT {columns}, false FROM {table} WHERE {listed} ORDER BY key LIMIT $5;
 
 -- name: deleteExpired
 WITH deleted AS (

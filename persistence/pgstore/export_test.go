@@ -1,0 +1,6 @@
+package pgstore
+
+import "time"
+
+// SetSilence replaces maxSilence.
+func (s *Store) SetSilence(limit time.Duration) { s.silence = limit }
