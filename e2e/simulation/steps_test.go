@@ -134,7 +134,7 @@ func (r *run) step(ctx context.Context, name string) error {
 		value.By = final.Message
 	}
 	v.locked(func() {
-		r.hasOpenStep = r.hasOpenStep || started && isFailure(err) && !errors.Is(err, errHarmless) && (!isWriteError(err) || admitsDoubt(err))
+		r.hasOpenStep = r.hasOpenStep || started && isFailure(err) && !errors.Is(err, errHarmless)
 		if value.By != "" && !v.dead {
 			r.answers = append(r.answers, stepAnswer{name, value.By, time.Now()})
 			if value.By != r.String() {
