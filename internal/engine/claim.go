@@ -122,6 +122,9 @@ func (c *Call) outwait(ctx context.Context, stored *persistence.Record, asked ti
 				return nil, c.storeFailure(ctx, "waiting for", err)
 			}
 		}
+		if running.Locked {
+			return nil, fault.InProgress("attempt %d holds %s until its open transaction ends; try again", running.Attempt, c.key)
+		}
 		return nil, fault.InProgress("attempt %d holds %s for another %v unless it ends or renews; try again",
 			running.Attempt, c.key, max(0, time.Until(running.LeaseEnd)).Round(time.Millisecond))
 	}

@@ -28,13 +28,14 @@ func TestARetryEndsTheTransactionOfAMachineThatVanished(t *testing.T) {
 
 			vanished, err := w.Pool(t).Begin(t.Context())
 			require.NoError(t, err)
-			defer vanished.Rollback(t.Context())
+			defer func() { _ = vanished.Rollback(t.Context()) }()
 			require.NoError(t, w.insert(t.Context(), vanished, key))
 			require.NoError(t, execute(t.Context(), vanished, last))
 
 			store.SetSilence(time.Hour)
 			_, err = w.call(once, key, w.post)
 			assert.ErrorIs(t, err, idempotency.ErrInProgress, key)
+			assert.ErrorContains(t, err, "until its open transaction ends", key)
 
 			store.SetSilence(shortLease)
 			time.Sleep(shortLease)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -116,7 +117,7 @@ func (t *transaction) Commit(ctx context.Context, records ...persistence.Record)
 	case errors.Is(err, errOwnRollback), errors.Is(err, errBusy):
 	case hasCode(err, failedTransaction):
 		err = fmt.Errorf("a statement failed and the function still returned a result: return its error, or put it in a savepoint: %w", err)
-	case hasCode(err, notNullViolation):
+	case hasCode(err, notNullViolation) && strings.Contains(err.Error(), t.store.options.Table):
 		// Its writes may be committed, so this is no plain rollback.
 		return classified{errors.New("pgstore: the function ended its transaction by a statement of its own, which may have committed writes: remove that"),
 			persistence.ErrRejected}

@@ -104,6 +104,9 @@ func TestWritesCommitOnceWithAResultOfAnySize(t *testing.T) {
 func TestEveryOtherEndRollsBack(t *testing.T) {
 	withEachDriver(t, func(t *testing.T, w world) {
 		w.Exec(t, "CREATE TABLE deferred (id int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
+		w.Exec(t, `CREATE TABLE audited (id int NOT NULL);
+			CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS 'BEGIN INSERT INTO audited VALUES (NULL); END';
+			CREATE CONSTRAINT TRIGGER audit AFTER INSERT ON audited INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION audit()`)
 		once := config(w.alone().store())
 		for want, end := range map[string]func(ctx context.Context, tx any) error{
 			"boom":  func(context.Context, any) error { return errBoom },
@@ -113,6 +116,9 @@ func TestEveryOtherEndRollsBack(t *testing.T) {
 			},
 			"deferred constraint": func(ctx context.Context, tx any) error {
 				return execute(ctx, tx, "INSERT INTO "+w.Schema+".deferred VALUES (1), (1)")
+			},
+			"trigger failed": func(ctx context.Context, tx any) error {
+				return execute(ctx, tx, "INSERT INTO "+w.Schema+".audited VALUES (1)")
 			},
 			"remove the call to Commit": func(ctx context.Context, tx any) error {
 				assert.ErrorContains(t, execute(ctx, tx, " commit;"), "commits with the result")
