@@ -76,17 +76,21 @@ SELECT count(*) FROM deleted;
 
 -- name: inspect
 -- Names what is wrong with the table $1. $2 lists the columns that it needs.
+-- Its indexes are picked first, since describing another table's fails if that is being dropped.
+WITH own AS MATERIALIZED (
+    SELECT indexrelid, indrelid, indisunique, indimmediate, indisvalid, indnkeyatts, indpred FROM pg_index WHERE indrelid = $1::text::regclass
+)
 SELECT problem FROM pg_class AS t, LATERAL (VALUES
     ('columns', NOT string_to_array($2, ', ') <@ ARRAY (SELECT attname::text FROM pg_attribute WHERE attrelid = t.oid)),
     ('key', NOT EXISTS (
-        SELECT FROM pg_index WHERE indrelid = t.oid AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL
+        SELECT FROM own WHERE indisunique AND indimmediate AND indisvalid AND indpred IS NULL
             AND indnkeyatts = 1 AND pg_get_indexdef(indexrelid, 1, true) = 'key')),
     ('collation', EXISTS (
         SELECT FROM pg_attribute WHERE attrelid = t.oid AND attname = 'key' AND attcollation <> '"C"'::regcollation)),
     ('indexes', NOT EXISTS (
-        SELECT FROM pg_index WHERE indrelid = t.oid AND indisvalid AND pg_get_indexdef(indexrelid, 1, true) = 'expires'
+        SELECT FROM own WHERE indisvalid AND pg_get_indexdef(indexrelid, 1, true) = 'expires'
     ) OR NOT EXISTS (
-        SELECT FROM pg_index WHERE indrelid = t.oid AND indisvalid AND pg_get_expr(indpred, indrelid) LIKE '%INPROGRESS%')),
+        SELECT FROM own WHERE indisvalid AND pg_get_expr(indpred, indrelid) LIKE '%INPROGRESS%')),
     ('unlogged', t.relpersistence <> 'p'),
     ('durability', current_setting('synchronous_commit') = 'off' OR current_setting('fsync') = 'off'),
     ('read-only', current_setting('transaction_read_only') = 'on'),
