@@ -57,6 +57,9 @@ bench-wide:
 	go test -p 1 -run '^$$' -bench . -benchtime 200ms ./...
 	for module in $(ROUTERS) e2e/chi; do go -C $$module test -run '^$$' -bench . -benchtime 200ms . || exit; done
 
+# The linter's cache holds absolute paths, and under -trimpath it would hand them
+# to other checkouts, so each checkout has its own.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 lint:
 	$(GOLANGCI_LINT) run ./...
 	cd e2e && $(GOLANGCI_LINT) run ./...
