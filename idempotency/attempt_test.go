@@ -40,8 +40,8 @@ func TestARecurringKeyGetsNewDownstreamKeysWithEachRecord(t *testing.T) {
 		runner := idempotency.Must(typed.NewRunner[string](engine.Config(r.config), nil))
 		for _, pause := range []time.Duration{0, time.Second, 2 * time.Minute} {
 			time.Sleep(pause)
-			call := runner.Begin(r.Context(), typed.Request{Request: engine.Request{Key: "k", TTL: time.Minute, Recurring: true}})
-			require.NoError(r, call.Acquire(r.Context()))
+			call := runner.Begin(r.Context(), engine.Request{Key: "k", TTL: time.Minute, Recurring: true})
+			require.NoError(r, call.Engine.Acquire(r.Context()))
 			_, err := call.Answer(r.Context(), func(ctx context.Context) (string, error) {
 				seen = append(seen, idempotency.AttemptFrom(ctx).DownstreamKey("psp"))
 				return "", errDown

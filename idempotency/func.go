@@ -14,7 +14,6 @@ import (
 // for concurrent use.
 type Func[In, Out any] struct {
 	function *typed.Function[In, Out]
-	fn       func(context.Context, In) (Out, error)
 	config   Config
 }
 
@@ -55,20 +54,20 @@ func WrapWith[In, Out any](
 	if fn == nil {
 		return nil, errors.New("idempotency: the function is nil")
 	}
-	function, err := typed.New(engine.Config(config), hooks)
+	function, err := typed.New(fn, engine.Config(config), hooks)
 	if err != nil {
 		return nil, fmt.Errorf("idempotency: %w", err)
 	}
-	return &Func[In, Out]{function: function, fn: fn, config: config}, nil
+	return &Func[In, Out]{function: function, config: config}, nil
 }
 
 // Invoke runs the function on a JSON event, or replays its outcome, and returns
 // the result as JSON. A Final error keeps its errorType on every replay.
 func (f *Func[In, Out]) Invoke(ctx context.Context, event []byte) ([]byte, error) {
-	request, input, done := f.function.ReadEvent(ctx, event)
-	defer done()
-	request.WantJSON = true
-	answer, err := f.function.Do(ctx, request, input, f.fn)
+	input := typed.ReadEvent[In](event)
+	defer input.Release()
+	id, refusal := f.function.Identify(ctx, input)
+	answer, err := f.function.Do(ctx, id, refusal, input, true)
 	if answer.Failure != nil {
 		return nil, failure.ForLambda(answer.Failure)
 	}
@@ -79,14 +78,17 @@ func (f *Func[In, Out]) Invoke(ctx context.Context, event []byte) ([]byte, error
 // in. Zero struct fields are left out of the key, so where 0 is a real key, make
 // the field a pointer. A Final error comes back as a *FinalError.
 func (f *Func[In, Out]) Call(ctx context.Context, in In) (Out, error) {
-	answer, err := f.function.Do(ctx, f.function.IdentifyValue(ctx, in), typed.Given(in), f.fn)
+	input := &typed.Input[In]{Value: in}
+	id, refusal := f.function.Identify(ctx, input)
+	answer, err := f.function.Do(ctx, id, refusal, input, false)
 	return answer.Out, err
 }
 
 // CallWithKey is Call with the caller's own key. Unless Config.FingerprintPath
 // narrows it, the same key with any other input is ErrMismatch.
 func (f *Func[In, Out]) CallWithKey(ctx context.Context, key string, in In) (Out, error) {
-	answer, err := f.function.Do(ctx, f.function.IdentifyToken(ctx, key, in), typed.Given(in), f.fn)
+	id, refusal := f.function.IdentifyToken(ctx, key, in)
+	answer, err := f.function.Do(ctx, id, refusal, &typed.Input[In]{Value: in}, false)
 	return answer.Out, err
 }
 
@@ -94,7 +96,7 @@ func (f *Func[In, Out]) CallWithKey(ctx context.Context, key string, in In) (Out
 // Config.Resumable saved. It runs nothing if the key has an outcome, and returns
 // ErrNoKey if it has no saved input. Package sweep calls it.
 func (f *Func[In, Out]) Resume(ctx context.Context, key string) (Outcome, error) {
-	return f.function.Resume(ctx, key, f.fn)
+	return f.function.Resume(ctx, key)
 }
 
 // Config returns the Config that the function was wrapped with.

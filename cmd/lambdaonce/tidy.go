@@ -48,14 +48,11 @@ func (r *tidyReport) collect(ctx context.Context, config engine.Config, record p
 	}
 	config.Format, _ = format.OfKey(parent) // Its result may be in Powertools' form.
 	eng, err := engine.New(config)
-	if err == nil {
-		err = eng.Collect(ctx, record)
-	}
 	if err != nil {
 		return err
 	}
-	after, err := eng.Inspect(ctx, record.Key)
-	if err == nil && stateOf(after.Record).exists() {
+	inUse, err := eng.Collect(ctx, record)
+	if inUse {
 		r.Kept++
 	} else if err == nil {
 		r.Erased++

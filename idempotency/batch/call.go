@@ -60,7 +60,7 @@ func (v *invocation[R, In, Out]) call(ctx context.Context, t *turn, in In) (perm
 	}
 	if err == nil {
 		replays := call.Replays()
-		answer, err = v.function.Answer(ctx, call.Call, typed.Given(in), func(ctx context.Context, in In) (Out, error) {
+		answer, err = v.function.Answer(ctx, call, &typed.Input[In]{Value: in}, func(ctx context.Context, in In) (Out, error) {
 			return v.run(ctx, t, in)
 		})
 		permanent = answer.Failure != nil
@@ -87,15 +87,15 @@ func (v *invocation[R, In, Out]) call(ctx context.Context, t *turn, in In) (perm
 }
 
 // acquire claims the message's key or finds its outcome.
-func (v *invocation[R, In, Out]) acquire(ctx context.Context, t *turn, call begun[Out]) error {
+func (v *invocation[R, In, Out]) acquire(ctx context.Context, t *turn, call *typed.Call[Out]) error {
 	m := t.message
 	if !v.claimsAhead() && m.refusal == nil {
 		if err := t.wait(); err != nil {
 			return err
 		}
 	}
-	call.setPatience(v.config.Wait)
-	err := call.Acquire(ctx)
+	call.Engine.SetWait(v.config.Wait)
+	err := call.Engine.Acquire(ctx)
 	held := m.refusal == nil && errors.Is(err, idempotency.ErrInProgress)
 	switch {
 	case m.work.done && !call.Replays() && (err == nil || held):
@@ -103,7 +103,7 @@ func (v *invocation[R, In, Out]) acquire(ctx context.Context, t *turn, call begu
 	case held && m.record.Ordered && t.follow() == nil:
 		// A stream is retried at once, so every retry would meet a dead attempt's lease.
 		t.makeRoom()
-		call.setPatience(v.window.patience(v.function.Runner.Engine.Config().Lease))
+		call.Engine.SetWait(v.window.patience(v.function.Runner.Engine.Config().Lease))
 		if !v.claimsAhead() {
 			if t.stepAside(); !call.Engine.Outwait(ctx) {
 				return err
@@ -111,7 +111,7 @@ func (v *invocation[R, In, Out]) acquire(ctx context.Context, t *turn, call begu
 				return err
 			}
 		}
-		return call.Acquire(ctx)
+		return call.Engine.Acquire(ctx)
 	}
 	return err
 }

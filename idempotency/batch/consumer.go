@@ -40,7 +40,7 @@ type invocation[R Record, In, Out any] struct {
 // consume returns a message for each record, with an error unless it is acknowledged.
 func (c *consumer[R, In, Out]) consume(ctx context.Context, records []source.Record) []message {
 	v := &invocation[R, In, Out]{consumer: c, ctx: ctx, window: newWindow(ctx), messages: make([]message, len(records))}
-	v.looks.calls = make([]chan begun[Out], len(records))
+	v.looks.calls = make([]chan *typed.Call[Out], len(records))
 	defer v.looks.running.Wait()
 	defer v.window.close()
 
@@ -77,11 +77,11 @@ func (v *invocation[R, In, Out]) identify(m *message) (keys.Identity, error) {
 			return keys.Identity{}, err
 		}
 	}
-	request := v.function.Identify(ctx, doc.Root(), typed.Given(in))
-	if m.record.Tombstone && isPermanent(request.Refusal) {
+	id, refusal := v.function.IdentifyEvent(ctx, doc.Root(), &typed.Input[In]{Value: in})
+	if m.record.Tombstone && isPermanent(refusal) {
 		return v.tombstones.FromNode(keys.Tenant(ctx), doc.Root())
 	}
-	return keys.Identity{Key: request.Key, Fingerprint: request.Fingerprint}, request.Refusal
+	return id, refusal
 }
 
 // input returns the function's argument, and a context that has its record.

@@ -93,7 +93,7 @@ func WrapWith[R Record, In, Out any](
 	if err != nil {
 		return nil, fmt.Errorf("batch: %w", err)
 	}
-	function, err := typed.New(engine.Config(config.Config), hooks)
+	function, err := typed.New(fn, engine.Config(config.Config), hooks)
 	if err != nil {
 		return nil, fmt.Errorf("batch: %w", err)
 	}
@@ -107,10 +107,7 @@ func WrapWith[R Record, In, Out any](
 			return nil, fmt.Errorf("batch: %w", err)
 		}
 	}
-	resume := func(ctx context.Context, key string) (idempotency.Outcome, error) {
-		return function.Resume(ctx, key, fn)
-	}
-	return &Handler{config: config, source: from, consume: c.consume, resume: resume}, nil
+	return &Handler{config: config, source: from, consume: c.consume, resume: function.Resume}, nil
 }
 
 // Invoke handles the batch in a JSON event, and returns Lambda's partial batch

@@ -2,7 +2,6 @@ package batch
 
 import (
 	"sync"
-	"time"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/typed"
@@ -17,7 +16,7 @@ const lookRange = 10
 type looks[Out any] struct {
 	// calls, by message, each give a call once it has looked. An element is set
 	// before its message starts.
-	calls   []chan begun[Out]
+	calls   []chan *typed.Call[Out]
 	next    int
 	running sync.WaitGroup
 }
@@ -33,39 +32,29 @@ func (v *invocation[R, In, Out]) lookAhead(starting *message) {
 			continue
 		}
 		var unused In
-		call, looked := v.newCall(m, unused), make(chan begun[Out], 1)
+		call, looked := v.newCall(m, unused), make(chan *typed.Call[Out], 1)
 		l.calls[m.index] = looked
 		l.running.Go(func() {
 			defer func() { looked <- call }()
-			contain(func() { call.Look(v.window.open) }, func(error) {}) // Acquire will meet the same fault.
+			contain(func() { call.Engine.Look(v.window.open) }, func(error) {}) // Acquire will meet the same fault.
 		})
 	}
 }
 
 // begin returns a message's call.
-func (v *invocation[R, In, Out]) begin(m *message, in In) begun[Out] {
+func (v *invocation[R, In, Out]) begin(m *message, in In) *typed.Call[Out] {
 	if looked := v.looks.calls[m.index]; looked != nil && m.refusal == nil {
 		return <-looked
 	}
 	call := v.newCall(m, in)
 	if m.record.Redelivered {
-		call.Look(v.window.open)
+		call.Engine.Look(v.window.open)
 	}
 	return call
 }
 
-func (v *invocation[R, In, Out]) newCall(m *message, in In) begun[Out] {
-	request := typed.Request{
-		Request: engine.Request{Key: m.identity.Key, Fingerprint: m.identity.Fingerprint, BatchEnd: v.window.workEnd}, Refusal: withHint(m.refusal, m),
-	}
-	return begun[Out]{v.function.Begin(v.ctx, request, typed.Given(in)), time.Now()}
+func (v *invocation[R, In, Out]) newCall(m *message, in In) *typed.Call[Out] {
+	return v.function.Begin(v.ctx, engine.Request{
+		Key: m.identity.Key, Fingerprint: m.identity.Fingerprint, Refusal: withHint(m.refusal, m), BatchEnd: v.window.workEnd,
+	}, &typed.Input[In]{Value: in})
 }
-
-// begun is a call, which may have begun well before its message started.
-type begun[Out any] struct {
-	*typed.Call[Out]
-	at time.Time
-}
-
-// setPatience says for how long from now it waits for an attempt that holds the key.
-func (b begun[Out]) setPatience(patience time.Duration) { b.Engine.Wait = time.Since(b.at) + patience }

@@ -167,14 +167,13 @@ func (c Config) resolve() (Config, error) {
 		return c, errors.New("Config.Keep: a webhook's sender repeats all but a 2xx, so only that is stored")
 	case c.DerivedTTL != 0 && c.Mode != Hybrid:
 		return c, errors.New("Config.DerivedTTL: only the Hybrid mode derives keys")
-	case c.DerivedTTL != 0 && c.DerivedTTL < time.Millisecond:
-		return c, fmt.Errorf("Config.DerivedTTL: %v is under 1ms; give a time.Duration, such as 30*time.Second", c.DerivedTTL)
-	case c.Timeout != 0 && c.Timeout < time.Millisecond:
-		return c, fmt.Errorf("Config.Timeout: %v is under 1ms; give a time.Duration, such as 30*time.Second", c.Timeout)
 	case c.MaxBodyBytes < 0:
 		return c, fmt.Errorf("Config.MaxBodyBytes: %d is negative", c.MaxBodyBytes)
 	case c.MaxResponseBytes < 0 || c.MaxResponseBytes > maxResponseBytes:
 		return c, fmt.Errorf("Config.MaxResponseBytes: %d is not from 0 to %d, the most that can be stored", c.MaxResponseBytes, maxResponseBytes)
+	}
+	if err := cmp.Or(engine.CheckDuration("DerivedTTL", c.DerivedTTL), engine.CheckDuration("Timeout", c.Timeout)); err != nil {
+		return c, err
 	}
 	if i := slices.IndexFunc(c.Headers, isNotToken); i >= 0 {
 		return c, fmt.Errorf("Config.Headers: %q is not a header's name", c.Headers[i])

@@ -120,17 +120,17 @@ func (p *protector) answer(r *http.Request, key sentKey, h handler) (_ *httpresp
 	if outer := engine.AttemptFrom(ctx); refusal == nil && outer != nil && outer.Key == id.Key {
 		refusal = errNested // It would wait for itself.
 	}
-	request := engine.Request{Key: id.Key, Fingerprint: id.Fingerprint, Timeout: p.config.Timeout, Gone: r.Context().Done()}
+	request := engine.Request{Key: id.Key, Fingerprint: id.Fingerprint, Refusal: refusal, Timeout: p.config.Timeout, Gone: r.Context().Done()}
 	if key.text == "" && p.config.Mode == Hybrid {
 		request.TTL, request.Recurring = p.config.DerivedTTL, true
 	}
-	call := p.runner.Begin(ctx, typed.Request{Request: request, Refusal: refusal})
+	call := p.runner.Begin(ctx, request)
 	var answer typed.Answer[*httpresponse.Response]
 	var err error
 	defer func() { call.End(ctx, err) }()
 
 	// Where the environment has switched protection off, that waives only the need for a key.
-	if err = call.Acquire(ctx); err == nil && !errors.Is(refusal, idempotency.ErrNoKey) {
+	if err = call.Engine.Acquire(ctx); err == nil && !errors.Is(refusal, idempotency.ErrNoKey) {
 		err = refusal
 	}
 	if errors.Is(err, idempotency.ErrMismatch) && p.config.Mode != Webhook {

@@ -24,7 +24,7 @@ func movesRequest(status int) bool {
 // storeRedirect is heard by the Observer and the log only if it fails.
 func (p *protector) storeRedirect(ctx context.Context, id keys.Identity, redirect *httpresponse.Response) error {
 	call := p.beginRedirect(ctx, id)
-	err := call.Acquire(ctx)
+	err := call.Engine.Acquire(ctx)
 	if err == nil {
 		_, err = call.Answer(ctx, func(context.Context) (*httpresponse.Response, error) { return redirect, nil })
 	}
@@ -46,7 +46,7 @@ func (p *protector) findRedirect(ctx context.Context, id keys.Identity, call *re
 		return call, mismatch
 	}
 	call = p.beginRedirect(ctx, id)
-	if err := call.Acquire(ctx); err != nil || call.Replays() {
+	if err := call.Engine.Acquire(ctx); err != nil || call.Replays() {
 		return call, err
 	}
 	return call, mismatch // It has expired since.
@@ -55,5 +55,5 @@ func (p *protector) findRedirect(ctx context.Context, id keys.Identity, call *re
 type responseCall = typed.Call[*httpresponse.Response]
 
 func (p *protector) beginRedirect(ctx context.Context, id keys.Identity) *responseCall {
-	return p.runner.Begin(ctx, typed.Request{Request: engine.Request{Key: p.keys.RedirectKey(id)}})
+	return p.runner.Begin(ctx, engine.Request{Key: p.keys.RedirectKey(id)})
 }

@@ -112,7 +112,7 @@ func (p *pass) run(ctx, open context.Context) error {
 func (p *pass) workFor(ctx context.Context, record *persistence.Record) func() {
 	if journal.Parent(record) != "" {
 		return func() {
-			if err := p.target.engine.Collect(ctx, *record); err != nil {
+			if _, err := p.target.engine.Collect(ctx, *record); err != nil {
 				p.log(ctx, slog.LevelWarn, "a page of saved work could not be checked", record, err.Error())
 			}
 		}

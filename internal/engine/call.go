@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
+	"github.com/lambdaonce/lambdaonce/internal/engine/deadline"
 	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
@@ -21,6 +22,10 @@ const maxRounds = 8
 // Request asks for one key.
 type Request struct {
 	Key, Fingerprint string
+	// Refusal is why there is no key. Acquire returns it, unless the call is
+	// Unprotected: then the task runs with no record, and End reports the reason.
+	Refusal     error
+	Unprotected bool
 	// TTL, if set, replaces the configured one.
 	TTL time.Duration
 	// Recurring says that the key may stand for a new request once its record
@@ -56,23 +61,24 @@ type Stored struct {
 
 // Call is one pass through the protocol. It belongs to one goroutine at a time.
 type Call struct {
-	// Wait starts as Config.Wait, and may be changed before an Acquire.
-	Wait time.Duration
-
 	config  *Config
 	cache   *cache
 	policy  *retry.Policy
 	request Request
-	key     string // empty once the call is unprotected
 	timing  timing
 	began   time.Time
+	// patience is for how long since then it waits for an attempt that holds the key.
+	patience time.Duration
 	// seen is what Look found, at the time lookedAt.
 	seen     *persistence.Record
 	lookedAt time.Time
 	// input is the request's, sealed.
 	input *journal.Entry
-	// held is a claim that has been neither run nor given back, and claimed the latest.
-	held, claimed *Held
+	// Acquire ends with one of these. A claim is held until it is run or given back.
+	held   *held
+	stored *Stored
+	// leftOpen says that the function had an outcome that did not complete the record.
+	leftOpen bool
 	// gaveUp is when a write of finished work last ran out of budget.
 	gaveUp atomic.Pointer[time.Time]
 
@@ -82,24 +88,30 @@ type Call struct {
 }
 
 // Begin starts a call, which must be ended.
-func (e *Engine) Begin(ctx context.Context, request Request) *Call {
+func (e *Engine) Begin(ctx context.Context, request Request) Call {
 	request.TTL = cmp.Or(request.TTL, e.config.TTL)
-	return &Call{
-		Wait: e.config.Wait, config: &e.config, cache: e.cache, policy: e.policy, request: request, key: request.Key,
-		timing: newTiming(ctx, e.config.Lease, request.BatchEnd), began: time.Now(),
+	return Call{
+		config: &e.config, cache: e.cache, policy: e.policy, request: request,
+		timing: newTiming(ctx, e.config.Lease, request.BatchEnd), began: time.Now(), patience: e.config.Wait,
 	}
 }
+
+// Key returns the request's key.
+func (c *Call) Key() string { return c.request.Key }
+
+// SetWait replaces Config.Wait with a time that counts from now.
+func (c *Call) SetWait(wait time.Duration) { c.patience = time.Since(c.began) + wait }
 
 // Look reads the record ahead of Acquire, which then needs no refused write to
 // learn of it. A read that fails only loses that saving.
 func (c *Call) Look(ctx context.Context) {
-	if c.cache.get(c.key, c.began) != nil {
+	if c.request.Unprotected || c.request.Refusal != nil || c.cache.get(c.Key(), c.began) != nil {
 		return
 	}
-	ctx, cancel := c.timing.workContext(ctx)
+	ctx, cancel := deadline.With(ctx, c.timing.workEnd)
 	defer cancel()
 	c.lookedAt = time.Now()
-	if seen, err := c.get(ctx, c.key); err == nil && seen != nil && !seen.Running(c.lookedAt) {
+	if seen, err := c.get(ctx, c.Key()); err == nil && seen != nil && !seen.Running(c.lookedAt) {
 		c.seen = seen
 	}
 }
@@ -107,10 +119,10 @@ func (c *Call) Look(ctx context.Context) {
 // Outwait waits as Acquire would for a running attempt, but claims nothing. It
 // returns false if that attempt is still running, and leaves any fault to Acquire.
 func (c *Call) Outwait(ctx context.Context) bool {
-	ctx, cancel := c.timing.workContext(ctx)
+	ctx, cancel := deadline.With(ctx, c.timing.workEnd)
 	defer cancel()
 	asked := time.Now()
-	seen, err := c.get(ctx, c.key)
+	seen, err := c.get(ctx, c.Key())
 	if err == nil {
 		_, err = c.outwait(ctx, seen, asked)
 	}
@@ -119,83 +131,77 @@ func (c *Call) Outwait(ctx context.Context) bool {
 
 // Acquire ends with the key held, with its outcome, or with an error, after
 // which it may be called again.
-func (c *Call) Acquire(ctx context.Context) (*Held, *Stored, error) {
-	if cached := c.cache.get(c.key, time.Now()); cached != nil {
-		if err := c.checkFingerprint(cached.fingerprint); err != nil {
-			return nil, nil, err
-		}
-		c.event.Outcome, c.event.Cached = oncetype.OutcomeReplayed, true
-		return nil, cached, nil
+func (c *Call) Acquire(ctx context.Context) (err error) {
+	if c.request.Unprotected {
+		return nil
+	} else if c.request.Refusal != nil {
+		c.event.Outcome = oncetype.OutcomeRefused
+		return c.request.Refusal
 	}
-	ctx, cancel := c.timing.workContext(ctx)
+	if cached := c.cache.get(c.Key(), time.Now()); cached != nil {
+		if err = c.checkFingerprint(cached.fingerprint); err == nil {
+			c.stored, c.event.Outcome, c.event.Cached = cached, oncetype.OutcomeReplayed, true
+		}
+		return err
+	}
+	ctx, cancel := deadline.With(ctx, c.timing.workEnd)
 	defer cancel()
 
 	seen, asked := c.seen, c.lookedAt
 	if c.seen = nil; c.request.Resume {
-		var err error
-		c.Wait, asked = 0, time.Now()
-		if seen, err = c.get(ctx, c.key); err != nil {
-			return nil, nil, c.storeFailure(ctx, "reading", err)
+		c.patience, asked = 0, time.Now()
+		if seen, err = c.get(ctx, c.Key()); err != nil {
+			return c.storeFailure(ctx, "reading", err)
 		}
 	}
 	for range maxRounds {
 		free, err := c.outwait(ctx, seen, asked)
 		switch {
 		case err != nil:
-			return nil, nil, err
+			return err
 		case free != nil && free.Status == persistence.Completed:
 			c.event.Outcome = oncetype.OutcomeReplayed
-			stored, err := c.read(ctx, free)
-			return nil, stored, err
+			return c.read(ctx, free)
 		case ctx.Err() != nil:
-			return nil, nil, notStarted(ctx)
+			return notStarted(ctx)
 		}
 		asked = time.Now()
 		c.held, err = c.claim(ctx, free)
-		c.claimed = c.held
 		var refused bool
 		if seen, refused = refusal(err); !refused {
-			return c.held, nil, err
+			return err
 		}
 	}
-	return nil, nil, c.contended()
+	return c.contended()
 }
+
+// Stored returns the outcome of another attempt, if Acquire or Run has met one.
+// It is then the call's answer.
+func (c *Call) Stored() *Stored { return c.stored }
 
 // LeftOpen reports whether the function had an outcome that did not complete the record.
-func (c *Call) LeftOpen() bool {
-	return c.event.Outcome == oncetype.OutcomeUnstored && c.claimed.record.Status != persistence.Completed
-}
+func (c *Call) LeftOpen() bool { return c.leftOpen }
 
-// RunUnprotected runs a function with no record. The reason, if any, is reported.
-func (c *Call) RunUnprotected(ctx context.Context, run func(context.Context) error, reason error) error {
-	if ctx.Err() != nil {
-		return notStarted(ctx)
+// read fetches a completed record's outcome, and caches it.
+func (c *Call) read(ctx context.Context, record *persistence.Record) error {
+	content, err := result.Unpack(ctx, record, c.get)
+	if err == nil {
+		c.stored = new(c.remember(record, content))
 	}
-	c.key, c.event.Outcome, c.event.Attempt, c.event.Fault = "", oncetype.OutcomeUnprotected, 1, reason
-	_, err := cutEffect(run(Unprotected(ctx)))
 	return err
 }
 
-// read fetches a completed record's outcome, and caches it.
-func (c *Call) read(ctx context.Context, record *persistence.Record) (*Stored, error) {
-	content, err := result.Unpack(ctx, record, c.get)
-	if err != nil {
-		return nil, err
-	}
-	return c.remember(record, content), nil
-}
-
-func (c *Call) remember(record *persistence.Record, content result.Content) *Stored {
+func (c *Call) remember(record *persistence.Record, content result.Content) Stored {
 	stored := Stored{Kind: content.Kind, Data: content.Data, Expires: record.Expires, Checked: new(atomic.Bool), fingerprint: record.Fingerprint}
-	c.cache.add(c.key, stored)
-	return &stored
+	c.cache.add(c.Key(), stored)
+	return stored
 }
 
 func (c *Call) checkFingerprint(stored string) error {
 	if sent := c.request.Fingerprint; stored == "" || sent == "" || stored == sent {
 		return nil
 	}
-	return fault.Mismatch("%s was first used with another fingerprint; send the same input, or a new key", c.key)
+	return fault.Mismatch("%s was first used with another fingerprint; send the same input, or a new key", c.Key())
 }
 
 func notStarted(ctx context.Context) error {

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"time"
 
@@ -40,7 +39,7 @@ func (j *Journal) checkpoint(ctx context.Context, entries []journal.Entry, write
 	if isOwnFault(err) {
 		return err
 	}
-	return fault.Store("saving the progress of %s: %w", c.key, err)
+	return fault.Store("saving the progress of %s: %w", c.Key(), err)
 }
 
 // prepare stores the pages that the entries need, if any, and returns the change
@@ -49,7 +48,7 @@ func (j *Journal) prepare(ctx context.Context, entries []journal.Entry, writes [
 	if j.runID == "" {
 		j.runID = newID()
 	}
-	next := j.held.record
+	next := *j.held.record
 	head, pages := j.head.With(entries...).Write(&next, j.runID)
 	return head, pages, func(r *persistence.Record) {
 		r.Encoding, r.Data, r.Started = next.Encoding, next.Data, next.Started
@@ -70,7 +69,7 @@ func (j *Journal) fence(ctx context.Context, revision string, failure error) err
 		if isWriteError(failure) {
 			failure = err // an earlier try may yet commit what this one could not
 		}
-		j.doubt = fault.Store("the progress of %s may or may not be saved; a retry will tell: %w", j.held.call.key, failure)
+		j.doubt = fault.Store("the progress of %s may or may not be saved; a retry will tell: %w", j.held.call.Key(), failure)
 		return j.doubt
 	}
 	return failure
@@ -87,32 +86,4 @@ func (j *Journal) withDeferred(ctx context.Context, end change) change {
 		return end
 	}
 	return func(r *persistence.Record) { write(r); end(r) }
-}
-
-func (c *Call) seal(ctx context.Context, entry journal.Entry) (_ journal.Entry, err error) {
-	if entry.Sealed = c.config.Codec != nil; entry.Sealed {
-		if entry.Data, err = c.config.Codec.Encode(ctx, c.key, bytes.Clone(entry.Data)); err != nil {
-			return entry, codecError(c.key, "encode", err)
-		}
-	}
-	return entry, nil
-}
-
-func (c *Call) unseal(ctx context.Context, entry journal.Entry) ([]byte, error) {
-	if !entry.Sealed {
-		return entry.Data, nil
-	} else if c.config.Codec == nil {
-		return nil, fault.Store("the saved work of %s was stored with a Config.Codec, and there is none now", c.key)
-	}
-	data, err := c.config.Codec.Decode(ctx, c.key, bytes.Clone(entry.Data))
-	if err != nil {
-		return nil, codecError(c.key, "decode", err)
-	}
-	return data, nil
-}
-
-// codecError leaves out the codec's text, which may quote the data, and any mark
-// of Final, which would end the key.
-func codecError(key, verb string, err error) error {
-	return fault.Store("Config.Codec could not %s the saved work of %s: it failed with a %T", verb, key, err)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
 	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
 	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
@@ -21,11 +22,9 @@ const (
 )
 
 // claim sends one claim: on an absent key if prior is nil, else a takeover.
-func (c *Call) claim(ctx context.Context, prior *persistence.Record) (*Held, error) {
-	record := persistence.Record{
-		Key: c.key, Status: persistence.InProgress, Fingerprint: c.request.Fingerprint,
-		Attempt: 1, Owner: newID(), Revision: newID(),
-	}
+func (c *Call) claim(ctx context.Context, prior *persistence.Record) (*held, error) {
+	id := newID() // The owner's serves as its first revision too.
+	record := &persistence.Record{Key: c.Key(), Status: persistence.InProgress, Fingerprint: c.request.Fingerprint, Attempt: 1, Owner: id, Revision: id}
 	if prior != nil {
 		record.Attempt = prior.Attempt + 1
 		if !prior.Released {
@@ -35,7 +34,7 @@ func (c *Call) claim(ctx context.Context, prior *persistence.Record) (*Held, err
 		record.Nonce, record.Encoding, record.Data = prior.Nonce, prior.Encoding, prior.Data
 		record.Started = prior.Started
 	}
-	head, err := c.inherit(ctx, &record)
+	head, err := c.inherit(ctx, record)
 	if err != nil {
 		return nil, err
 	}
@@ -43,33 +42,33 @@ func (c *Call) claim(ctx context.Context, prior *persistence.Record) (*Held, err
 		record.Nonce = newID()
 	}
 	// The lease counts from before the request, however late that is applied.
-	term := c.timing.termFrom(time.Now())
-	c.setLease(&record, term.end)
+	lease := c.timing.termFrom(time.Now())
+	c.setLease(record, lease.end)
 
 	err = c.put(ctx, retry.Start, record, prior, nil)
 	if isRefusal(err) {
 		return nil, err
 	}
-	held := newHeld(c, record, prior, term)
-	if held.head = head; err == nil {
-		return held, nil
-	}
-	if !retry.NotApplied(err) {
-		held.GiveBack(ctx)
+	h := &held{call: c, record: record, prior: prior, turn: make(chan struct{}, 1)}
+	h.journal.held, h.journal.head = h, head
+	if h.term.Store(new(lease)); err == nil {
+		return h, nil
+	} else if !retry.NotApplied(err) {
+		h.giveBack(ctx)
 	}
 	return nil, c.storeFailure(ctx, "claiming", err)
 }
 
 // inherit opens the journal that a claim takes over, and adds the call's input if
-// it has none. An input that does not fit is left to openJournal.
+// it has none. An input that does not fit is left to Journal.load.
 func (c *Call) inherit(ctx context.Context, claim *persistence.Record) (journal.Head, error) {
 	head, err := journal.Open(claim)
 	switch {
 	case err != nil:
 		return head, err
 	case c.request.Resume && !head.Resumable:
-		c.Refuse()
-		return head, fault.NoKey("%s has no saved input to resume from", c.key)
+		c.event.Outcome = oncetype.OutcomeRefused
+		return head, fault.NoKey("%s has no saved input to resume from", c.Key())
 	case c.request.Resume:
 		head.Resumes++
 		head.Pack(claim, persistence.MaxData)
@@ -94,9 +93,9 @@ func (c *Call) inherit(ctx context.Context, claim *persistence.Record) (journal.
 // if it is gone. It waits for a running attempt as long as Wait allows.
 // The store was asked for the record at the given time.
 func (c *Call) outwait(ctx context.Context, stored *persistence.Record, asked time.Time) (*persistence.Record, error) {
-	for {
+	for stored != nil {
 		now := time.Now()
-		if stored == nil || stored.Expired(now) {
+		if stored.Expired(now) {
 			return nil, nil
 		}
 		// A lease that ended while the reply was on its way may have been renewed. A
@@ -113,21 +112,22 @@ func (c *Call) outwait(ctx context.Context, stored *persistence.Record, asked ti
 		}
 		running, waited := stored, now.Sub(c.began)
 		interval := min(max(waited/pollShare, firstPoll), lastPoll)
-		if patience := c.Wait - waited; patience > 0 && retry.Sleep(ctx, min(interval, patience), c.request.Gone) {
+		if patience := c.patience - waited; patience > 0 && retry.Sleep(ctx, min(interval, patience), c.request.Gone) {
 			var err error
 			asked = time.Now()
-			if stored, err = c.get(ctx, c.key); err == nil {
+			if stored, err = c.get(ctx, c.Key()); err == nil {
 				continue
 			} else if ctx.Err() == nil {
 				return nil, c.storeFailure(ctx, "waiting for", err)
 			}
 		}
 		if running.Locked {
-			return nil, fault.InProgress("attempt %d holds %s until its open transaction ends; try again", running.Attempt, c.key)
+			return nil, fault.InProgress("attempt %d holds %s until its open transaction ends; try again", running.Attempt, c.Key())
 		}
 		return nil, fault.InProgress("attempt %d holds %s for another %v unless it ends or renews; try again",
-			running.Attempt, c.key, max(0, time.Until(running.LeaseEnd)).Round(time.Millisecond))
+			running.Attempt, c.Key(), max(0, time.Until(running.LeaseEnd)).Round(time.Millisecond))
 	}
+	return nil, nil
 }
 
 // checkRecord refuses a live record that this call may neither replay, wait for
@@ -137,17 +137,17 @@ func (c *Call) checkRecord(stored *persistence.Record, now time.Time) error {
 		return err
 	}
 	if stored.Status != persistence.InProgress && stored.Status != persistence.Completed {
-		return fault.Store("the record of %s has the unknown status %.40q", c.key, stored.Status)
+		return fault.Store("the record of %s has the unknown status %.40q", c.Key(), stored.Status)
 	}
 	if c.config.HoldAbandoned && stored.Abandoned(now) {
 		return fault.Abandoned("attempt %d of %s may have had effects; check them, "+
-			"then release or complete the key with the lambdaonce command", stored.Attempt, c.key)
+			"then release or complete the key with the lambdaonce command", stored.Attempt, c.Key())
 	}
 	return nil
 }
 
 func (c *Call) contended() error {
-	return fault.InProgress("%s keeps changing hands; try again", c.key)
+	return fault.InProgress("%s keeps changing hands; try again", c.Key())
 }
 
 // storeFailure explains a request that failed before the function could start.
@@ -155,5 +155,5 @@ func (c *Call) storeFailure(ctx context.Context, doing string, err error) error 
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return notStarted(ctx)
 	}
-	return fault.Store("%s %s, so the function did not run: %w", doing, c.key, err)
+	return fault.Store("%s %s, so the function did not run: %w", doing, c.Key(), err)
 }

@@ -14,24 +14,24 @@ import (
 
 // completion is a completed record that is ready to be written.
 type completion struct {
-	record  persistence.Record
+	record  *persistence.Record
 	content result.Content
 	// unstorable is why the record cannot carry the outcome.
 	unstorable error
 }
 
-func (c completion) apply(record *persistence.Record) { *record = c.record }
+func (c completion) apply(record *persistence.Record) { *record = *c.record }
 
 // stage encodes the outcome and stores its parts, if it needs any.
-func (h *Held) stage(ctx context.Context, claimed persistence.Record, task Task, pending *Pending) completion {
-	done := completion{record: claimed}
+func (h *held) stage(ctx context.Context, claimed persistence.Record, task Task, pending *Pending) completion {
+	done := completion{record: &claimed}
 	done.record.Status, done.record.Revision = persistence.Completed, newID()
 	done.record.LeaseEnd, done.record.Expires = time.Time{}, result.Expiry(time.Now(), h.call.request.TTL)
 	done.record.Started = time.Time{}
 
 	var parts []persistence.Record
 	if done.content, done.unstorable = task.Content(ctx); done.unstorable == nil {
-		parts, done.unstorable = result.Pack(&done.record, done.content, format.Of(h.call.config.Format))
+		parts, done.unstorable = result.Pack(done.record, done.content, format.Of(h.call.config.Format))
 	}
 	if len(parts) > 0 {
 		done.unstorable = h.call.putSiblings(ctx, parts, pending.Close(done.content.Kind == result.Failed))
@@ -40,14 +40,14 @@ func (h *Held) stage(ctx context.Context, claimed persistence.Record, task Task,
 }
 
 // store writes the completed record, with the user's writes if there are any.
-func (h *Held) store(ctx context.Context, done completion, writes []persistence.Write) error {
+func (h *held) store(ctx context.Context, done completion, writes []persistence.Write) error {
 	write := func() error {
 		if done.unstorable != nil {
 			return done.unstorable
 		}
 		err := h.insist(ctx, done.record.Revision, writes, done.apply)
 		if err == nil {
-			h.call.remember(&done.record, done.content)
+			h.call.remember(done.record, done.content)
 		}
 		return err
 	}
@@ -59,26 +59,26 @@ func (h *Held) store(ctx context.Context, done completion, writes []persistence.
 
 // landed reports whether a later write was refused by the completed record
 // itself, whose reply had been lost.
-func (h *Held) landed(done completion, err error) bool {
+func (h *held) landed(done completion, err error) bool {
 	stored, _ := refusal(err)
 	if !isSameWrite(stored, done.record) {
 		return false
 	}
 	h.record = done.record
-	h.call.remember(&done.record, done.content)
+	h.call.remember(done.record, done.content)
 	return true
 }
 
 // complete stores an outcome that has no attached writes. It returns nothing but
 // a refusal, and never releases: an error would invite a second run.
-func (h *Held) complete(ctx context.Context, done completion, task Task) error {
+func (h *held) complete(ctx context.Context, done completion, task Task) error {
 	err := h.store(ctx, done, nil)
 	if err == nil || isRefusal(err) {
 		return err
 	}
 	// Where the result itself may be the trouble, the key is completed without it.
 	if done.unstorable != nil || errors.Is(err, persistence.ErrRejected) || len(done.record.Data) > result.WriteUnit {
-		bare, standIn := done, task.StandIn(ctx)
+		bare, standIn := completion{record: new(*done.record)}, task.StandIn(ctx)
 		bare.record.Encoding, bare.record.Data = string(standIn.Kind), standIn.Data
 		bareErr := h.insist(ctx, newID(), nil, bare.apply)
 		if h.landed(done, bareErr) {
@@ -88,14 +88,14 @@ func (h *Held) complete(ctx context.Context, done completion, task Task) error {
 		}
 		err = errors.Join(err, bareErr)
 	}
-	h.call.event.Outcome = oncetype.OutcomeUnstored
+	h.call.event.Outcome, h.call.leftOpen = oncetype.OutcomeUnstored, h.record.Status != persistence.Completed
 	h.call.noteFault("storing the result", err)
 	return nil
 }
 
 // commit stores an outcome in one transaction with the user's writes. The caller
 // may see success only if that transaction is known to have committed.
-func (h *Held) commit(ctx context.Context, done completion, journal *Journal, writes []persistence.Write) error {
+func (h *held) commit(ctx context.Context, done completion, writes []persistence.Write) error {
 	c := h.call
 	err := h.store(ctx, done, writes)
 	if err == nil || isRefusal(err) {
@@ -107,7 +107,7 @@ func (h *Held) commit(ctx context.Context, done completion, journal *Journal, wr
 	if c.config.HoldAbandoned {
 		fence = c.abandon
 	}
-	fenceErr := h.insist(ctx, newID(), nil, journal.withDeferred(ctx, fence))
+	fenceErr := h.insist(ctx, newID(), nil, h.journal.withDeferred(ctx, fence))
 	switch {
 	case h.landed(done, fenceErr):
 		return nil
@@ -124,10 +124,10 @@ func (h *Held) commit(ctx context.Context, done completion, journal *Journal, wr
 	}
 	c.event.Outcome = oncetype.OutcomeStoreFailed
 	if fenceErr != nil && done.unstorable == nil && !isOwnFault(err) {
-		return fault.Store("the writes attached to %s may or may not be committed; a retry will tell: %w", c.key, err)
+		return fault.Store("the writes attached to %s may or may not be committed; a retry will tell: %w", c.Key(), err)
 	}
 	if transactionIn(writes) != nil {
-		return fault.Store("the transaction of %s could not be committed with its result: %w", c.key, err)
+		return fault.Store("the transaction of %s could not be committed with its result: %w", c.Key(), err)
 	}
-	return fault.Store("the result of %s could not be stored, so no attached write was committed: %w", c.key, err)
+	return fault.Store("the result of %s could not be stored, so no attached write was committed: %w", c.Key(), err)
 }

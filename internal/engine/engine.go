@@ -2,8 +2,8 @@
 //
 //	call := eng.Begin(ctx, request)
 //	defer func() { call.End(ctx, err, false) }()
-//	held, stored, err := call.Acquire(ctx) // the key is ours, or it has an outcome
-//	stored, err = held.Run(ctx, task)      // or held.GiveBack(ctx)
+//	err = call.Acquire(ctx)            // the key is ours, or it has an outcome
+//	stored, err := call.Run(ctx, task) // without this, End gives the key back
 package engine
 
 import (
@@ -54,14 +54,11 @@ type Engine struct {
 
 // New checks the Config and fills in its defaults. It sends no request.
 func New(config Config) (*Engine, error) {
-	for _, duration := range []struct {
-		field string
-		value time.Duration
-	}{{"TTL", config.TTL}, {"Lease", config.Lease}, {"Wait", config.Wait}, {"StoreTimeout", config.StoreTimeout}} {
-		if duration.value != 0 && duration.value < time.Millisecond {
-			return nil, fmt.Errorf("%s: %v is under 1ms; give a time.Duration, such as 30*time.Second",
-				"Config."+duration.field, duration.value)
-		}
+	if err := cmp.Or(
+		CheckDuration("TTL", config.TTL), CheckDuration("Lease", config.Lease),
+		CheckDuration("Wait", config.Wait), CheckDuration("StoreTimeout", config.StoreTimeout),
+	); err != nil {
+		return nil, err
 	}
 	if config.CacheBytes < 0 {
 		return nil, fmt.Errorf("Config.CacheBytes: %d is negative", config.CacheBytes)
@@ -77,10 +74,16 @@ func New(config Config) (*Engine, error) {
 	return &Engine{config: config, cache: newCache(config.CacheBytes), policy: retry.New(config.Store, config.StoreTimeout)}, nil
 }
 
+// CheckDuration refuses a field of a Config that was given as a bare number.
+func CheckDuration(field string, value time.Duration) error {
+	if value != 0 && value < time.Millisecond {
+		return fmt.Errorf("%s: %v is under 1ms; give a time.Duration, such as 30*time.Second", "Config."+field, value)
+	}
+	return nil
+}
+
 // Config returns the settings in force.
 func (e *Engine) Config() Config { return e.config }
-
-func (c *Config) logger() *slog.Logger { return Logger(c.Logger) }
 
 func (c *Config) formattedStore() (persistence.Store, error) {
 	if c.Store == nil {

@@ -4,10 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -15,13 +15,12 @@ import (
 
 var errUnsettled = errors.New("the store keeps refusing a write on the revision that it reports")
 
-// Held is an attempt's claim on its key, and the only way to change the record.
-type Held struct {
+// held is an attempt's claim on its key, and the only way to change the record.
+type held struct {
 	call *Call
 	// prior is the record that the claim replaced, if any.
-	prior *persistence.Record
-	// head is the journal as the claim stored it.
-	head journal.Head
+	prior   *persistence.Record
+	journal Journal
 	// term is the lease that the store has confirmed.
 	term atomic.Pointer[term]
 
@@ -29,32 +28,28 @@ type Held struct {
 	locked atomic.Bool
 	// interrupt ends the running function's context.
 	interrupt context.CancelCauseFunc
+	renewing  sync.WaitGroup
 
 	// turn is a lock on record, held across a write. It is a channel so that a
 	// waiter can give up.
 	turn chan struct{}
-	// record is the latest of our own that is known to have been stored.
-	record persistence.Record
+	// record is the latest of our own that is known to have been stored. It is
+	// replaced, never changed.
+	record *persistence.Record
 }
 
 // change turns a copy of the held record into the next one. It may be applied
 // again, to a later record of the same attempt.
 type change func(*persistence.Record)
 
-func newHeld(c *Call, record persistence.Record, prior *persistence.Record, term term) *Held {
-	h := &Held{call: c, record: record, prior: prior, turn: make(chan struct{}, 1)}
-	h.term.Store(&term)
-	return h
-}
-
-// GiveBack tries briefly to undo a claim whose function never started, so that the
+// giveBack tries briefly to undo a claim whose function never started, so that the
 // next attempt is neither delayed nor told of effects that cannot exist.
-func (h *Held) GiveBack(ctx context.Context) {
+func (h *held) giveBack(ctx context.Context) {
 	c := h.call
 	c.held = nil
 	ctx, cancel := c.timing.outcomeContext(ctx)
 	defer cancel()
-	unclaimed := persistence.Record{Key: c.key, Status: persistence.InProgress, Nonce: h.record.Nonce}
+	unclaimed := persistence.Record{Key: c.Key(), Status: persistence.InProgress, Nonce: h.record.Nonce}
 	if h.prior == nil {
 		c.release(&unclaimed)
 	} else {
@@ -69,7 +64,7 @@ func (h *Held) GiveBack(ctx context.Context) {
 	if stored, refused := refusal(err); refused && (persistence.Condition{Seen: h.prior, Now: time.Now()}).Holds(stored) {
 		// The claim may still be on its way. Take the place that it needs.
 		unclaimed.Revision = newID()
-		err = c.put(ctx, retry.Tidy, unclaimed, h.prior, nil)
+		err = c.put(ctx, retry.Tidy, &unclaimed, h.prior, nil)
 		if stored, _ := refusal(err); isSameWrite(stored, h.record) {
 			err = undo()
 		}
@@ -84,28 +79,40 @@ func (h *Held) GiveBack(ctx context.Context) {
 //
 // Every try is conditional on a revision, and a revision never comes back, so of
 // all the requests that carry one revision at most one is applied.
-func (h *Held) swap(ctx context.Context, purpose retry.Purpose, revision string, writes []persistence.Write, apply change) error {
+func (h *held) swap(ctx context.Context, purpose retry.Purpose, revision string, writes []persistence.Write, apply change) error {
 	for range maxRounds {
-		seen, next := h.record, h.record
-		apply(&next)
-		next.Revision = revision
-		err := h.call.put(ctx, purpose, next, &seen, writes)
-		stored, refused := refusal(err)
-		switch {
-		case err == nil:
+		next := h.next(revision, apply)
+		err := h.call.put(ctx, purpose, next, h.record, writes)
+		if err == nil {
 			h.record = next
-			return nil
-		case !refused, stored == nil, stored.Owner != next.Owner, stored.Status != persistence.InProgress, stored.Released:
+		}
+		if !h.catchUp(err) {
 			return err
 		}
-		// An earlier write of ours landed without an answer.
-		h.record = *stored
 	}
 	return errUnsettled
 }
 
+func (h *held) next(revision string, apply change) *persistence.Record {
+	next := *h.record
+	apply(&next)
+	next.Revision = revision
+	return &next
+}
+
+// catchUp reports whether a request was refused by an earlier write of ours, which
+// landed without an answer. It then takes that record, for the request's repeat.
+func (h *held) catchUp(err error) bool {
+	stored, _ := refusal(err)
+	if stored == nil || stored.Owner != h.record.Owner || stored.Status != persistence.InProgress || stored.Released {
+		return false
+	}
+	h.record = stored
+	return true
+}
+
 // insist is swap for work that is done, or the commit of an open transaction.
-func (h *Held) insist(ctx context.Context, revision string, writes []persistence.Write, apply change) error {
+func (h *held) insist(ctx context.Context, revision string, writes []persistence.Write, apply change) error {
 	if t := transactionIn(writes); t != nil {
 		return t.commit(ctx, revision, apply)
 	}
@@ -114,7 +121,7 @@ func (h *Held) insist(ctx context.Context, revision string, writes []persistence
 
 // inTurn runs do while nothing else uses the record. A transaction among the
 // writes has the turn already, and ends with it.
-func (h *Held) inTurn(ctx context.Context, writes []persistence.Write, do func() error) error {
+func (h *held) inTurn(ctx context.Context, writes []persistence.Write, do func() error) error {
 	if t := transactionIn(writes); t != nil {
 		return t.use(do)
 	}
@@ -125,7 +132,7 @@ func (h *Held) inTurn(ctx context.Context, writes []persistence.Write, do func()
 	return do()
 }
 
-func (h *Held) takeTurn(ctx context.Context) error {
+func (h *held) takeTurn(ctx context.Context) error {
 	select {
 	case h.turn <- struct{}{}:
 		return nil
@@ -134,7 +141,7 @@ func (h *Held) takeTurn(ctx context.Context) error {
 	}
 }
 
-func (h *Held) giveTurn() { <-h.turn }
+func (h *held) giveTurn() { <-h.turn }
 
 // setLease gives an in-progress record its lease end, and the expiry that follows.
 func (c *Call) setLease(record *persistence.Record, end time.Time) {

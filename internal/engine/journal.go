@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 
@@ -18,7 +19,7 @@ const maxSteps = 1000
 // Journal is the work saved under a running attempt's key. It is safe for
 // concurrent use, and refuses changes once the function has returned.
 type Journal struct {
-	held *Held
+	held *held
 	// running is the function's context. A step may have been given another.
 	running context.Context
 
@@ -64,18 +65,13 @@ func slotOf(entry journal.Entry) slot {
 	return slot{kind: entry.Kind}
 }
 
-// openJournal loads what earlier attempts saved, and stores an input that was too
-// large to go with the claim.
-func (h *Held) openJournal(ctx context.Context) (*Journal, error) {
-	c := h.call
-	j := &Journal{held: h, head: h.head}
-	if h.record.Encoding == "" && c.input == nil {
-		return j, nil
-	}
-	entries, err := h.head.Load(ctx, &h.record, c.get)
+// load reads what earlier attempts saved, and stores an input that was too large
+// to go with the claim.
+func (j *Journal) load(ctx context.Context) error {
+	c := j.held.call
+	entries, err := j.head.Load(ctx, j.held.record, c.get)
 	if err == nil && c.input != nil && !j.head.Resumable {
-		h.head.Resumable, h.head.Tenant = true, c.request.Tenant
-		j.head, j.wrote = h.head, true
+		j.head.Resumable, j.head.Tenant, j.wrote = true, c.request.Tenant, true
 		entries, err = append(entries, *c.input), j.checkpoint(ctx, []journal.Entry{*c.input}, nil)
 	}
 	if len(entries) > 0 {
@@ -87,15 +83,18 @@ func (h *Held) openJournal(ctx context.Context) (*Journal, error) {
 			j.steps++
 		}
 	}
-	return j, err
+	return err
 }
 
-// Tenant is Lambda's tenant ID at the call that saved the input.
-func (j *Journal) Tenant() string { return j.held.head.Tenant }
+// Tenant is Lambda's tenant ID at the call that saved the input. Ask before any step.
+func (j *Journal) Tenant() string { return j.head.Tenant }
 
 // Secrecy reports whether Config.Codec covers what is saved, and whether the
-// function has some other codec, which does not.
+// function has some other codec, which does not. A nil Journal saves nothing in clear.
 func (j *Journal) Secrecy() (encrypted, otherCodec bool) {
+	if j == nil {
+		return true, false
+	}
 	return j.held.call.config.Codec != nil, j.held.call.request.OtherCodec
 }
 
@@ -156,8 +155,11 @@ func (j *Journal) Start(ctx context.Context) error {
 }
 
 // Withhold makes the attempt fail with the reason, which it returns, even if the
-// function goes on to return an outcome. No further step starts.
+// function goes on to return an outcome. No further step starts. It takes nil.
 func (j *Journal) Withhold(reason error) error {
+	if j == nil {
+		return reason
+	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if !j.closed {
@@ -218,7 +220,7 @@ func (j *Journal) admit(ctx context.Context, entry journal.Entry) (journal.Entry
 	defer j.mu.Unlock()
 	if err == nil && j.size+len(entry.Data) > journal.MaxSize {
 		return entry, fmt.Errorf("idempotency: %d more bytes do not fit in the saved work of %s, whose limit is %d",
-			len(entry.Data), j.held.call.key, journal.MaxSize)
+			len(entry.Data), j.held.call.Key(), journal.MaxSize)
 	}
 	j.size += len(entry.Data)
 	return entry, err
@@ -246,18 +248,21 @@ func (j *Journal) isClosed() bool {
 func (j *Journal) unfinished() error {
 	phases := slot{kind: journal.Request}
 	if _, begun := j.saved[phases]; begun && !j.visited[phases] && j.withheld == nil {
-		return fmt.Errorf("idempotency: %s has unfinished phases, and the function returned without resuming them", j.held.call.key)
+		return fmt.Errorf("idempotency: %s has unfinished phases, and the function returned without resuming them", j.held.call.Key())
 	}
 	return cmp.Or(j.withheld, j.doubt)
 }
 
-// unvisited returns the names of the saved steps that the attempt never came to.
-func (j *Journal) unvisited() (names []string) {
+// reportUnvisited tells of the saved steps that the attempt never came to.
+func (j *Journal) reportUnvisited(ctx context.Context) {
+	var names []string
 	for at := range j.saved {
 		if at.kind == journal.Value && !j.visited[at] {
 			names = append(names, at.name)
 		}
 	}
-	slices.Sort(names)
-	return names
+	if j.held.call.event.StepsUnvisited = len(names); len(names) > 0 {
+		slices.Sort(names)
+		j.held.call.warn(ctx, "the function finished without coming to steps that had run; were they renamed?", slog.Any("steps", names))
+	}
 }

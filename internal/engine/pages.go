@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine/journal"
@@ -24,18 +25,17 @@ func (c *Call) eraseAll(ctx context.Context, pages []persistence.Record) {
 		return
 	}
 	if err := result.Each(ctx, len(pages), func(ctx context.Context, i int) error { return c.erase(ctx, pages[i]) }); err != nil {
-		c.config.logger().WarnContext(ctx, "idempotency: saved work that is no longer needed was not erased",
-			"name", c.config.Name, "key", c.key, "error", err)
+		c.warn(ctx, "saved work that is no longer needed was not erased", slog.Any("error", err))
 	}
 }
 
 // Collect erases a page of a journal if no attempt can ever read it, as after a
 // crash between a key's completion and its cleaning up.
-func (e *Engine) Collect(ctx context.Context, page persistence.Record) error {
+func (e *Engine) Collect(ctx context.Context, page persistence.Record) (inUse bool, _ error) {
 	c := e.Begin(ctx, Request{Key: journal.Parent(&page)})
-	parent, err := c.get(ctx, c.key)
+	parent, err := c.get(ctx, c.Key())
 	if err != nil {
-		return err
+		return false, err
 	}
 	if parent != nil && parent.Status == persistence.InProgress {
 		// Only the owner that wrote a page can add it to the record, and no owner
@@ -43,8 +43,8 @@ func (e *Engine) Collect(ctx context.Context, page persistence.Record) error {
 		head, err := journal.Open(parent)
 		listed := slices.ContainsFunc(head.Pages(parent), func(p persistence.Record) bool { return p.Key == page.Key })
 		if err != nil || listed || parent.Owner == page.Owner {
-			return nil //nolint:nilerr // The parent's own sweep reports it.
+			return true, nil //nolint:nilerr // The parent's own sweep reports it.
 		}
 	}
-	return c.erase(ctx, page)
+	return false, c.erase(ctx, page)
 }

@@ -196,7 +196,7 @@ func (c *Call) checkWrites(writes []persistence.Write) error {
 	if err != nil {
 		return fmt.Errorf("idempotency: cannot attach writes: the store has no transactions: %w", err)
 	}
-	if err := store.CheckWrites(c.key, writes); err != nil {
+	if err := store.CheckWrites(c.Key(), writes); err != nil {
 		return fmt.Errorf("idempotency: cannot attach writes: %w", err)
 	}
 	return nil

@@ -2,7 +2,7 @@ package engine
 
 import (
 	"context"
-	"sync"
+	"log/slog"
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine/deadline"
@@ -14,59 +14,35 @@ import (
 // maxRenewalPause is the longest wait after a failed renewal.
 const maxRenewalPause = 500 * time.Millisecond
 
-// keepLease renews the lease until stop is called or the request's Timeout has
-// passed, and interrupts the function when the lease is about to end or is lost.
-// A call that is over before the first renewal costs only a timer. stop returns
-// once no renewal is running, and may be repeated.
-func (h *Held) keepLease(ctx context.Context) (stop func()) {
-	var renewals struct {
-		sync.Mutex // guards stopped and cancel
-		sync.WaitGroup
-		stopped bool
-		cancel  context.CancelFunc
-	}
-	began := time.Now()
+// keepLease renews the lease until stop is called or the end, if any, has come. It
+// interrupts the function when the lease is about to end or is lost. A call that
+// is over before the first renewal costs only a timer. stop returns once no
+// renewal is running, and may be repeated.
+func (h *held) keepLease(ctx context.Context, end time.Time) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	h.renewing.Add(1)
 	start := time.AfterFunc(min(time.Until(h.term.Load().renewAt), h.safeFor()), func() {
-		ctx, cancel := h.call.limit(context.WithoutCancel(ctx), began)
+		defer h.renewing.Done()
+		ctx, cancel := deadline.With(ctx, end)
 		defer cancel()
-		renewals.Lock()
-		if renewals.stopped {
-			renewals.Unlock()
-			return
-		}
-		ctx, renewals.cancel = context.WithCancel(ctx)
-		renewals.Add(1)
-		renewals.Unlock()
-		defer renewals.Done()
 		h.renewUntilDone(ctx)
 	})
 	return func() {
-		start.Stop()
-		renewals.Lock()
-		if renewals.stopped = true; renewals.cancel != nil {
-			renewals.cancel()
+		if cancel(); start.Stop() {
+			h.renewing.Done()
 		}
-		renewals.Unlock()
-		renewals.Wait()
+		h.renewing.Wait()
 	}
-}
-
-// limit applies the request's Timeout, if it has one.
-func (c *Call) limit(ctx context.Context, began time.Time) (context.Context, context.CancelFunc) {
-	if c.request.Timeout == 0 {
-		return ctx, func() {}
-	}
-	return deadline.With(ctx, began.Add(c.request.Timeout))
 }
 
 // safeFor is how long the function may go on without a renewal.
-func (h *Held) safeFor() time.Duration { return time.Until(h.term.Load().end) - h.call.timing.margin() }
+func (h *held) safeFor() time.Duration { return time.Until(h.term.Load().end) - h.call.timing.margin() }
 
 // isSafe reports whether no other attempt can take the key yet.
-func (h *Held) isSafe() bool { return h.locked.Load() || h.safeFor() > 0 }
+func (h *held) isSafe() bool { return h.locked.Load() || h.safeFor() > 0 }
 
-func (h *Held) renewUntilDone(ctx context.Context) {
-	config, key := h.call.config, h.call.key
+func (h *held) renewUntilDone(ctx context.Context) {
+	config := h.call.config
 	var alarm *time.Timer
 	alarm = time.AfterFunc(config.Lease, func() {
 		if left := h.safeFor(); left > 0 { // A checkpoint has moved the lease's end.
@@ -99,13 +75,13 @@ func (h *Held) renewUntilDone(ctx context.Context) {
 		case h.locked.Load():
 			pause = 0 // It waits for the turn again.
 		case ctx.Err() == nil:
-			config.logger().WarnContext(ctx, "idempotency: a lease renewal failed", "name", config.Name, "key", key, "error", err)
+			h.call.warn(ctx, "a lease renewal failed", slog.Any("error", err))
 			pause = min(config.Lease/12, maxRenewalPause)
 		}
 	}
 }
 
-func (h *Held) renew(ctx context.Context) error {
+func (h *held) renew(ctx context.Context) error {
 	term := h.call.timing.termFrom(time.Now())
 	err := h.swap(ctx, retry.Tidy, newID(), nil, func(r *persistence.Record) { h.call.setLease(r, term.end) })
 	if err == nil {
@@ -114,10 +90,10 @@ func (h *Held) renew(ctx context.Context) error {
 	return err
 }
 
-func (h *Held) leaseLost() error {
-	return fault.LeaseLost("%s passed to another attempt while the function ran", h.call.key)
+func (h *held) leaseLost() error {
+	return fault.LeaseLost("%s passed to another attempt while the function ran", h.call.Key())
 }
 
-func (h *Held) notRenewed() error {
-	return fault.LeaseLost("the lease on %s could not be renewed in time", h.call.key)
+func (h *held) notRenewed() error {
+	return fault.LeaseLost("the lease on %s could not be renewed in time", h.call.Key())
 }

@@ -22,7 +22,7 @@ type Repair struct {
 	// Record is the latest that was read or written, or nil if there is none.
 	Record *persistence.Record
 
-	call *Call
+	call Call
 }
 
 // Inspect reads a key's record, which may have expired.
@@ -84,7 +84,7 @@ func (r *Repair) Forget(ctx context.Context) error {
 	if err := r.eraseSiblings(ctx, r.Record); err != nil {
 		return err
 	}
-	return r.replace(ctx, erased(r.Record.Key))
+	return r.replace(ctx, *erased(r.Record.Key))
 }
 
 // successor has a new owner, which fences the last attempt: that would otherwise
@@ -96,7 +96,7 @@ func (r *Repair) successor() persistence.Record {
 }
 
 func (r *Repair) replace(ctx context.Context, next persistence.Record) error {
-	err := r.call.put(ctx, retry.Start, next, r.Record, nil)
+	err := r.call.put(ctx, retry.Start, &next, r.Record, nil)
 	if err == nil {
 		r.Record = &next
 	} else if !isRefusal(err) && !retry.NotApplied(err) {
@@ -130,9 +130,9 @@ func (r *Repair) eraseSiblings(ctx context.Context, record *persistence.Record) 
 }
 
 // erased is an expired record, which unlike a deletion needs no other permission.
-func erased(key string) persistence.Record {
+func erased(key string) *persistence.Record {
 	past := time.Now().Add(-erasedSince).Truncate(time.Second)
-	return persistence.Record{
+	return &persistence.Record{
 		Key: key, Owner: newID(), Revision: newID(),
 		Status: persistence.InProgress, Released: true, LeaseEnd: past, Expires: past,
 	}

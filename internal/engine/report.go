@@ -19,24 +19,18 @@ func (c *Call) noteFault(doing string, err error) {
 	c.event.Fault = errors.Join(c.event.Fault, fmt.Errorf("%s: %w", doing, err))
 }
 
-func (c *Call) noteUnvisited(ctx context.Context, steps []string) {
-	if c.event.StepsUnvisited = len(steps); len(steps) > 0 {
-		c.config.logger().WarnContext(ctx, "idempotency: the function finished without coming to steps that had run; were they renamed?",
-			"name", c.config.Name, "key", c.key, "steps", steps)
-	}
+func (c *Call) warn(ctx context.Context, message string, detail slog.Attr) {
+	Logger(c.config.Logger).WarnContext(ctx, "idempotency: "+message, "name", c.config.Name, "key", c.Key(), detail)
 }
-
-// Refuse notes that the call has no key to acquire.
-func (c *Call) Refuse() { c.event.Outcome = oncetype.OutcomeRefused }
 
 // End gives back a claim that was not run, and then logs and observes the call,
 // whose caller gets the given error. Final says that it is the key's Final error.
 func (c *Call) End(ctx context.Context, err error, final bool) oncetype.Outcome {
 	if c.held != nil {
-		c.held.GiveBack(ctx)
+		c.held.giveBack(ctx)
 	}
 	event := c.event
-	event.Name, event.Key, event.Err = c.config.Name, c.key, err
+	event.Name, event.Key, event.Err = c.config.Name, c.Key(), err
 	if event.Attempt == 0 {
 		event.Outcome = outcomeWithoutRun(event.Outcome, err, final)
 	}
@@ -104,7 +98,7 @@ func (c *Call) log(ctx context.Context, event oncetype.Event) {
 	if cause != nil {
 		attrs = append(attrs, slog.String("error", cause.Error()))
 	}
-	c.config.logger().LogAttrs(ctx, level, "idempotency: "+message, attrs...)
+	Logger(c.config.Logger).LogAttrs(ctx, level, "idempotency: "+message, attrs...)
 }
 
 var untouchedDefault = slog.Default()

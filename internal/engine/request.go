@@ -20,17 +20,17 @@ func (c *Call) get(ctx context.Context, key string) (*persistence.Record, error)
 
 // put replaces the record seen, or an absent one if that is nil. A write that is
 // refused by itself has succeeded: an earlier send landed, and its reply was lost.
-func (c *Call) put(ctx context.Context, purpose retry.Purpose, record persistence.Record, seen *persistence.Record, writes []persistence.Write) error {
+func (c *Call) put(ctx context.Context, purpose retry.Purpose, record, seen *persistence.Record, writes []persistence.Write) error {
 	when := persistence.Condition{Seen: seen, Now: time.Now()}
 	_, err := c.send(ctx, purpose, record.Key, func(ctx context.Context) (*persistence.Record, error) {
 		if c.storeRequests.Add(1); len(writes) == 0 {
-			return nil, c.config.Store.Put(ctx, record, when)
+			return nil, c.config.Store.Put(ctx, *record, when)
 		}
 		transactor, err := persistence.As[persistence.Transactor](c.config.Store)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", persistence.ErrRejected, err)
 		}
-		return nil, transactor.Commit(ctx, record, when, writes)
+		return nil, transactor.Commit(ctx, *record, when, writes)
 	})
 	if stored, _ := refusal(err); isSameWrite(stored, record) {
 		return nil
@@ -57,7 +57,7 @@ func (c *Call) send(ctx context.Context, purpose retry.Purpose, key string, send
 // putAll stores records that belong to another, such as the parts of a result.
 func (c *Call) putAll(ctx context.Context, siblings []persistence.Record) error {
 	return result.Each(ctx, len(siblings), func(ctx context.Context, i int) error {
-		if err := c.put(ctx, retry.Finish, siblings[i], nil, nil); err != nil {
+		if err := c.put(ctx, retry.Finish, &siblings[i], nil, nil); err != nil {
 			return fmt.Errorf("storing %s: %v", siblings[i].Key, err) //nolint:errorlint // a sibling's refusal is not the record's
 		}
 		return nil
@@ -88,6 +88,6 @@ func isOwnFault(err error) bool {
 	return isWriteError(err) || errors.Is(err, persistence.ErrRolledBack)
 }
 
-func isSameWrite(stored *persistence.Record, sent persistence.Record) bool {
+func isSameWrite(stored, sent *persistence.Record) bool {
 	return stored != nil && stored.Revision == sent.Revision && stored.Status == sent.Status
 }

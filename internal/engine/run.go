@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
+	"github.com/lambdaonce/lambdaonce/internal/engine/deadline"
 	"github.com/lambdaonce/lambdaonce/internal/engine/result"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -20,35 +21,48 @@ type Task interface {
 	StandIn(ctx context.Context) result.Content
 }
 
-// Run runs the task under the lease and stores how it ended. It returns an
-// outcome only if that is another attempt's, which then is the answer.
-func (h *Held) Run(ctx context.Context, task Task) (stored *Stored, err error) {
-	c := h.call
-	ctx, cancel := c.timing.workContext(ctx)
+// Run follows an Acquire that succeeded. Unless the key has an outcome, it runs
+// the task under the lease and stores how it ended.
+func (c *Call) Run(ctx context.Context, task Task) error {
+	if c.request.Unprotected {
+		return c.runUnprotected(ctx, task)
+	}
+	starting, cancel := deadline.With(ctx, c.timing.workEnd)
 	defer cancel()
-	for range maxRounds {
-		var journal *Journal
-		if journal, err = h.openJournal(ctx); err == nil {
-			err = h.confirm(ctx)
+	for round := 0; c.held != nil; round++ {
+		h := c.held
+		if round == maxRounds {
+			return c.contended()
 		}
+		err := h.journal.load(starting)
 		if err == nil {
-			c.held = nil
-			return h.execute(ctx, task, journal)
-		} else if !isRefusal(err) {
-			h.GiveBack(ctx)
-			return nil, err
+			err = h.confirm(starting)
 		}
-		c.held = nil
-		if h, stored, err = c.Acquire(ctx); h == nil {
-			return stored, err
+		if c.held = nil; err == nil {
+			return h.execute(ctx, task)
+		} else if !isRefusal(err) {
+			h.giveBack(ctx)
+			return err
+		}
+		if err := c.Acquire(ctx); err != nil {
+			return err
 		}
 	}
-	return nil, c.contended()
+	return nil
+}
+
+func (c *Call) runUnprotected(ctx context.Context, task Task) error {
+	if ctx.Err() != nil {
+		return notStarted(ctx)
+	}
+	c.request.Key, c.event.Outcome, c.event.Attempt, c.event.Fault = "", oncetype.OutcomeUnprotected, 1, c.request.Refusal
+	_, err := cutEffect(task.Run(Unprotected(ctx)))
+	return err
 }
 
 // confirm sees that the lease has its margin left. A refusal means that another
 // attempt has the key.
-func (h *Held) confirm(ctx context.Context) error {
+func (h *held) confirm(ctx context.Context) error {
 	for range maxRounds {
 		if ctx.Err() != nil {
 			return notStarted(ctx)
@@ -62,32 +76,36 @@ func (h *Held) confirm(ctx context.Context) error {
 			return h.call.storeFailure(ctx, "renewing the claim on", err)
 		}
 	}
-	return fault.Store("each claim on %s took most of its lease of %v; raise Config.Lease", h.call.key, h.call.config.Lease)
+	return fault.Store("each claim on %s took most of its lease of %v; raise Config.Lease", h.call.Key(), h.call.config.Lease)
 }
 
-func (h *Held) execute(ctx context.Context, task Task, journal *Journal) (*Stored, error) {
-	c, claimed := h.call, h.record
+func (h *held) execute(ctx context.Context, task Task) error {
+	c, claimed, journal := h.call, h.record, &h.journal
 	c.event.Attempt, c.event.Takeover = claimed.Attempt, h.prior != nil && !h.prior.Released
 	pending := &Pending{journal: journal}
 
-	limited, stopLimit := c.limit(ctx, time.Now())
-	defer stopLimit()
-	running, interrupt := context.WithCancelCause(limited)
+	var timeout time.Time
+	if c.request.Timeout > 0 {
+		timeout = time.Now().Add(c.request.Timeout)
+	}
+	// The deadlines go innermost, where they cost no timer unless the function waits.
+	running, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
-	journal.running = running
-	h.interrupt = interrupt
-	stopRenewing := h.keepLease(ctx)
+	running, _ = deadline.With(running, c.timing.workEnd)
+	running, _ = deadline.With(running, timeout)
+	journal.running, h.interrupt = running, interrupt
+	stopRenewing := h.keepLease(ctx, timeout)
 	defer func() {
 		stopRenewing()
 		if c.event.Outcome == "" { // a panic or runtime.Goexit is on its way up
 			journal.close()
 			pending.Discard()
-			h.fail(ctx, journal, oncetype.OutcomeInterrupted)
+			h.fail(ctx, oncetype.OutcomeInterrupted)
 		}
 	}()
 
 	err := task.Run(WithAttempt(running, &Attempt{
-		Key: c.key, Number: claimed.Attempt, Nonce: claimed.Nonce, Journal: journal, Pending: pending,
+		Key: c.Key(), Number: claimed.Attempt, Nonce: claimed.Nonce, Journal: journal, Pending: pending,
 	}))
 	pending.Close(false)
 	journal.close()
@@ -101,26 +119,26 @@ func (h *Held) execute(ctx context.Context, task Task, journal *Journal) (*Store
 		switch {
 		case effect == Withdrawn && !journal.wrote:
 			c.event.Outcome, c.event.Takeover = oncetype.OutcomeFailed, false
-			h.GiveBack(ctx)
+			h.giveBack(ctx)
 		case effect == Unknown && (c.config.HoldAbandoned || running.Err() != nil || isTimeout(err)):
-			h.fail(ctx, journal, oncetype.OutcomeInterrupted)
+			h.fail(ctx, oncetype.OutcomeInterrupted)
 		default:
-			h.fail(ctx, journal, oncetype.OutcomeFailed)
+			h.fail(ctx, oncetype.OutcomeFailed)
 		}
-		return nil, err
+		return err
 	}
 
 	ctx, cancel := c.timing.outcomeContext(ctx)
 	defer cancel()
-	done := h.stage(ctx, claimed, task, pending)
+	done := h.stage(ctx, *claimed, task, pending)
 	stopRenewing()
-	pages := journal.head.Pages(&h.record)
+	pages := journal.head.Pages(h.record)
 	failed := done.content.Kind == result.Failed
 	if c.event.Outcome = oncetype.OutcomeCompleted; failed {
 		c.event.Outcome = oncetype.OutcomeFinal
 	}
 	if writes := pending.Close(failed); len(writes) > 0 {
-		err = h.commit(ctx, done, journal, writes)
+		err = h.commit(ctx, done, writes)
 	} else {
 		err = h.complete(ctx, done, task)
 	}
@@ -129,14 +147,14 @@ func (h *Held) execute(ctx context.Context, task Task, journal *Journal) (*Store
 	}
 	if h.record.Status == persistence.Completed {
 		c.eraseAll(ctx, pages)
-		c.noteUnvisited(ctx, journal.unvisited())
+		journal.reportUnvisited(ctx)
 	}
-	return nil, err
+	return err
 }
 
 // fail ends the lease after the function failed. A fault here is only reported:
 // the caller needs the function's error.
-func (h *Held) fail(ctx context.Context, journal *Journal, outcome oncetype.Outcome) {
+func (h *held) fail(ctx context.Context, outcome oncetype.Outcome) {
 	c := h.call
 	c.event.Outcome = outcome
 	end := c.release
@@ -145,7 +163,7 @@ func (h *Held) fail(ctx context.Context, journal *Journal, outcome oncetype.Outc
 	}
 	ctx, cancel := c.timing.outcomeContext(ctx)
 	defer cancel()
-	if err := h.insist(ctx, newID(), nil, journal.withDeferred(ctx, end)); isRefusal(err) {
+	if err := h.insist(ctx, newID(), nil, h.journal.withDeferred(ctx, end)); isRefusal(err) {
 		c.event.Outcome = oncetype.OutcomeLeaseLost
 	} else if err != nil {
 		c.noteFault("ending the lease", err)
@@ -153,11 +171,11 @@ func (h *Held) fail(ctx context.Context, journal *Journal, outcome oncetype.Outc
 }
 
 // overtaken answers an attempt whose outcome was refused by the given record.
-func (h *Held) overtaken(ctx context.Context, stored *persistence.Record) (*Stored, error) {
+func (h *held) overtaken(ctx context.Context, stored *persistence.Record) error {
 	h.call.event.Outcome = oncetype.OutcomeLeaseLost
 	if stored == nil || stored.Status != persistence.Completed || stored.Expired(time.Now()) ||
 		h.call.checkFingerprint(stored.Fingerprint) != nil {
-		return nil, h.leaseLost()
+		return h.leaseLost()
 	}
 	return h.call.read(ctx, stored)
 }

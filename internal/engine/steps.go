@@ -48,7 +48,7 @@ func (j *Journal) OpenStep(settled func(error) bool) error {
 	for _, name := range slices.Sorted(maps.Keys(j.open)) {
 		if !settled(j.open[name]) {
 			return cmp.Or(j.withheld, fmt.Errorf("idempotency: a step's Final error cannot end %s yet, since step %q may have had effects "+
-				"and has no outcome; if it need not run again, have it return Final or NoEffect: %w", j.held.call.key, name, j.open[name]))
+				"and has no outcome; if it need not run again, have it return Final or NoEffect: %w", j.held.call.Key(), name, j.open[name]))
 		}
 	}
 	return nil

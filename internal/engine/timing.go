@@ -28,7 +28,7 @@ const (
 // timing holds the rules about time for one call.
 type timing struct {
 	lease time.Duration
-	// deadline is Lambda's, and workEnd the function's. They are zero elsewhere.
+	// deadline is Lambda's, and workEnd leaves time to store the outcome. They are zero elsewhere.
 	deadline, workEnd time.Time
 	inBatch           bool
 }
@@ -66,14 +66,6 @@ func (t timing) termFrom(now time.Time) term {
 		return capped
 	}
 	return full
-}
-
-// workContext ends early enough for the outcome to be stored.
-func (t timing) workContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	if t.deadline.IsZero() {
-		return ctx, func() {}
-	}
-	return deadline.With(ctx, t.workEnd)
 }
 
 // outcomeContext survives the caller's cancellation. It ends in time to answer

@@ -71,24 +71,21 @@ func (j *Journal) begin(ctx context.Context) (*transaction, error) {
 }
 
 // lock waits for a connection for as long as the function's own query would.
-func (h *Held) lock(ctx context.Context, store persistence.Beginner) (persistence.Transaction, error) {
+func (h *held) lock(ctx context.Context, store persistence.Beginner) (persistence.Transaction, error) {
 	for range maxRounds {
 		sent := time.Now()
-		open, err := store.Begin(ctx, h.record)
-		h.call.countRequest(sent)
-		switch stored, refused := refusal(err); {
+		open, err := store.Begin(ctx, *h.record)
+		switch h.call.countRequest(sent); {
 		case err == nil:
 			return open, nil
-		case !refused:
-			return nil, fault.Store("beginning the transaction of %s: %w", h.call.key, err)
-		case stored == nil, stored.Owner != h.record.Owner, stored.Status != persistence.InProgress, stored.Released:
+		case !isRefusal(err):
+			return nil, fault.Store("beginning the transaction of %s: %w", h.call.Key(), err)
+		case !h.catchUp(err):
 			h.interrupt(h.leaseLost())
 			return nil, h.leaseLost()
-		default: // An earlier write of ours landed without an answer.
-			h.record = *stored
 		}
 	}
-	return nil, fault.Store("beginning the transaction of %s: %w", h.call.key, errUnsettled)
+	return nil, fault.Store("beginning the transaction of %s: %w", h.call.Key(), errUnsettled)
 }
 
 // use runs do, which may commit, in the transaction's turn, and then ends that.
@@ -96,7 +93,7 @@ func (t *transaction) use(do func() error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.ended {
-		return fault.LeaseLost("the transaction of %s was rolled back, as its function had run out of time or returned", t.journal.held.call.key)
+		return fault.LeaseLost("the transaction of %s was rolled back, as its function had run out of time or returned", t.journal.held.call.Key())
 	}
 	defer t.end()
 	return do()
@@ -109,14 +106,13 @@ func (t *transaction) commit(ctx context.Context, revision string, apply change)
 	defer cancel()
 	defer h.call.countRequest(sent)
 
-	next := h.record
-	apply(&next)
-	next.Revision, t.spent = revision, true
-	err := t.open.Commit(ctx, append(t.siblings, next)...)
+	next := h.next(revision, apply)
+	t.spent = true
+	err := t.open.Commit(ctx, append(t.siblings, *next)...)
 	if err == nil {
 		h.record = next
 	} else if errors.Is(err, persistence.ErrRolledBack) {
-		err = fmt.Errorf("idempotency: the transaction of %s was rolled back: %w", h.call.key, err)
+		err = fmt.Errorf("idempotency: the transaction of %s was rolled back: %w", h.call.Key(), err)
 	}
 	return err
 }

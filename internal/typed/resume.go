@@ -21,7 +21,7 @@ var errNoSeal = errors.New("Hooks.Codec covers only the result, so this would be
 	"set Config.Codec too, to one that encrypts or that returns its bytes unchanged")
 
 // Begin is Runner.Begin, with the input added where the function is resumable.
-func (f *Function[In, Out]) Begin(ctx context.Context, request Request, input Input[In]) *Call[Out] {
+func (f *Function[In, Out]) Begin(ctx context.Context, request engine.Request, input *Input[In]) *Call[Out] {
 	if f.resumable && request.Refusal == nil {
 		request.Tenant = keys.Tenant(ctx)
 		request.Input, request.Refusal = encodeInput(input)
@@ -29,12 +29,12 @@ func (f *Function[In, Out]) Begin(ctx context.Context, request Request, input In
 	return f.Runner.Begin(ctx, request)
 }
 
-func encodeInput[In any](input Input[In]) ([]byte, error) {
-	in, err := input()
-	if err != nil {
+func encodeInput[In any](input *Input[In]) ([]byte, error) {
+	if err := input.decode(); err != nil {
 		return nil, err
 	}
-	data, _, err := jsonio.RoundTrip(in)
+	input.Release()
+	data, _, err := jsonio.RoundTrip(input.Value)
 	if err == nil && len(data) > journal.MaxSize/2 {
 		err = fmt.Errorf("it has %d bytes, and the limit is %d", len(data), journal.MaxSize/2)
 	}
@@ -72,16 +72,15 @@ func fromSavedInput[In, Out any](ctx context.Context, fn func(context.Context, I
 }
 
 // Resume runs an attempt of a stored key from its saved input.
-func (f *Function[In, Out]) Resume(ctx context.Context, key string, fn func(context.Context, In) (Out, error)) (outcome oncetype.Outcome, err error) {
-	call := f.Runner.Begin(ctx, Request{Request: engine.Request{Key: key, Resume: true}})
+func (f *Function[In, Out]) Resume(ctx context.Context, key string) (outcome oncetype.Outcome, err error) {
+	request := engine.Request{Key: key, Resume: true}
+	if name := f.Runner.Engine.Config().Name; (&persistence.Record{Key: key}).Name() != name || f.Runner.disabled {
+		request.Refusal = fault.NoKey("%.600q is not the stored key of a protected call of %s", key, name)
+	}
+	call := f.Runner.begin(ctx, request)
 	defer func() { outcome = call.End(ctx, err) }()
-	if name := f.Runner.Engine.Config().Name; (&persistence.Record{Key: key}).Name() != name || call.unprotected() {
-		call.Engine.Refuse()
-		return "", fault.NoKey("%.600q is not the stored key of a protected call of %s", key, name)
+	if err = call.Engine.Acquire(ctx); err == nil && !call.Replays() {
+		_, err = call.Answer(ctx, func(ctx context.Context) (Out, error) { return fromSavedInput(ctx, f.fn) })
 	}
-	if err := call.Acquire(ctx); err != nil || call.Replays() {
-		return "", err
-	}
-	_, err = call.Answer(ctx, func(ctx context.Context) (Out, error) { return fromSavedInput(ctx, fn) })
 	return "", err
 }

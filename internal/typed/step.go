@@ -52,10 +52,8 @@ func checkStep(attempt *engine.Attempt, name string, noFunction bool, value refl
 	if err := journal.CheckStepName(name); err != nil {
 		return err
 	}
-	if attempt.Journal != nil {
-		if encrypted, otherCodec := attempt.Journal.Secrecy(); otherCodec && !encrypted {
-			return errNoSeal
-		}
+	if encrypted, otherCodec := attempt.Journal.Secrecy(); otherCodec && !encrypted {
+		return errNoSeal
 	}
 	if err := govalue.CheckType(value); err != nil {
 		return fmt.Errorf("its value cannot be saved: %w", err)
@@ -96,14 +94,14 @@ func stepOutcome[T any](attempt *engine.Attempt, name string, value T, err error
 	entry := journal.Entry{Kind: journal.Value, Name: name}
 	if failed := failure.Of(err); failed != nil {
 		entry.Kind = journal.Failure
-		entry.Data, err = jsonio.Encode(failure.Store(failure.Protect(failed, isEncrypted(attempt), false)))
+		entry.Data, err = jsonio.Encode(failure.Store(protect(attempt, failed)))
 	} else if err != nil {
 		return entry, err
 	} else {
 		entry.Data, _, err = jsonio.RoundTrip(value)
 	}
 	if err != nil {
-		return entry, withhold(attempt, fmt.Errorf("idempotency: step %q ran, but its value cannot be saved: %w", name, encodeError{err}))
+		return entry, attempt.Journal.Withhold(fmt.Errorf("idempotency: step %q ran, but its value cannot be saved: %w", name, encodeError{err}))
 	}
 	return entry, nil
 }
@@ -114,31 +112,20 @@ func readStep[T any](attempt *engine.Attempt, entry journal.Entry) (value T, err
 	if entry.Kind == journal.Value {
 		value, err = jsonio.DecodeExact[T](entry.Data)
 	} else if stored, damage := jsonio.Decode[result.Failure](entry.Data); damage == nil {
-		return value, failure.Mark(failure.Protect(failure.Restore(stored), isEncrypted(attempt), false))
+		return value, failure.Mark(protect(attempt, failure.Restore(stored)))
 	} else {
 		err = damage
 	}
 	if err != nil {
 		var none T
-		return none, withhold(attempt, unreadable(err, "the saved value of step %q of %s no longer fits its type", entry.Name, attempt.Key))
+		return none, attempt.Journal.Withhold(unreadable(err, "the saved value of step %q of %s no longer fits its type", entry.Name, attempt.Key))
 	}
 	return value, nil
 }
 
-// isEncrypted is true where nothing is stored, too.
-func isEncrypted(attempt *engine.Attempt) bool {
-	if attempt.Journal == nil {
-		return true
-	}
-	encrypted, _ := attempt.Journal.Secrecy()
-	return encrypted
-}
-
-func withhold(attempt *engine.Attempt, reason error) error {
-	if attempt.Journal == nil {
-		return reason
-	}
-	return attempt.Journal.Withhold(reason)
+func protect(attempt *engine.Attempt, failed *failure.FinalError) *failure.FinalError {
+	encrypted, otherCodec := attempt.Journal.Secrecy()
+	return failure.Protect(failed, encrypted, otherCodec)
 }
 
 func stepError(name string, err error) error {

@@ -94,7 +94,7 @@ func (t *task[Out]) StandIn(ctx context.Context) result.Content {
 
 // replay makes a stored outcome the answer.
 func (t *task[Out]) replay(ctx context.Context, stored *engine.Stored, wantJSON bool) (err error) {
-	t.answer = Answer[Out]{Replayed: true, Expires: stored.Expires}
+	t.answer = Answer[Out]{Replayed: true}
 	switch {
 	case stored.Kind == result.Failed:
 		if t.answer.Failure, err = failure.Decode(ctx, stored.Data, t.key, t.runner.seal); err != nil {

@@ -8,9 +8,12 @@ import (
 	"time"
 )
 
-// With is context.WithDeadline, except that cancelling the result does not reach
-// a further With on it.
+// With is context.WithDeadline, except that the zero time is no deadline, and that
+// cancelling the result does not reach a further With on it.
 func With(parent context.Context, at time.Time) (context.Context, context.CancelFunc) {
+	if at.IsZero() {
+		return parent, func() {}
+	}
 	if outer, ok := parent.(*lazy); ok {
 		parent = outer.parent
 		if outer.at.Before(at) {
@@ -38,7 +41,7 @@ func (c *lazy) Deadline() (time.Time, bool) { return c.at, true }
 
 func (c *lazy) Done() <-chan struct{} { return c.context(true).Done() }
 
-func (c *lazy) Err() error { return c.context(!time.Now().Before(c.at)).Err() }
+func (c *lazy) Err() error { return c.context(time.Until(c.at) <= 0).Err() }
 
 func (c *lazy) Value(key any) any { return c.context(false).Value(key) }
 

@@ -87,7 +87,7 @@ func (p *Policy) Do(ctx context.Context, purpose Purpose, key string, send Send)
 	r := &request{purpose: purpose, key: key, began: time.Now(), longestPause: p.timeout / 4}
 	if deadline, ok := ctx.Deadline(); ok {
 		// A short invocation gets its tries closer together.
-		r.longestPause = min(r.longestPause, max(time.Until(deadline)/10, firstPause))
+		r.longestPause = min(r.longestPause, max(deadline.Sub(r.began)/10, firstPause))
 	}
 	defer p.brake.leave(r)
 

@@ -41,7 +41,7 @@ func (p *Policy) try(ctx context.Context, r *request, send Send) (*persistence.R
 			cancel()
 		}
 	})
-	record, err := p.silence.timed(ctx, send)
+	record, err := p.silence.timed(ctx, sent, send)
 	if timer.Stop() {
 		second.Done()
 	} else {
@@ -71,7 +71,7 @@ func (p *Policy) sendAgain(ctx context.Context, r *request, last time.Time, send
 			continue
 		}
 		last = time.Now()
-		second.record, second.err = p.silence.timed(ctx, send)
+		second.record, second.err = p.silence.timed(ctx, last, send)
 		if second.answered = IsAnswer(second.err); second.answered {
 			p.silence.noteOvertaking(last)
 		}
@@ -82,8 +82,7 @@ func (p *Policy) sendAgain(ctx context.Context, r *request, last time.Time, send
 func (s *silence) isSlow(took time.Duration) bool { return took > s.patience/2 }
 
 // timed sends once, and notes a slow answer.
-func (s *silence) timed(ctx context.Context, send Send) (*persistence.Record, error) {
-	sent := time.Now()
+func (s *silence) timed(ctx context.Context, sent time.Time, send Send) (*persistence.Record, error) {
 	record, err := send(ctx)
 	if took := time.Since(sent); s.isSlow(took) && IsAnswer(err) {
 		s.mu.Lock()

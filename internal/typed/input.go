@@ -1,0 +1,42 @@
+package typed
+
+import (
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/keys"
+)
+
+// Input is a function's argument, or the event that becomes one when it is first
+// needed. A replay with no hook does not need it.
+type Input[In any] struct {
+	Value In
+
+	event   *canon.Document // nil for a value at hand, and once released
+	decoded bool
+	err     error
+}
+
+// ReadEvent reads an event once, for its key and for the function's argument.
+func ReadEvent[In any](event []byte) *Input[In] {
+	doc, err := keys.ReadEvent(event)
+	return &Input[In]{event: doc, err: err}
+}
+
+func (i *Input[In]) decode() error {
+	if i.event != nil && !i.decoded {
+		i.decoded = true
+		if i.Value, i.err = govalue.Decode[In](i.event.Root(), govalue.Floats); i.err != nil {
+			i.err = fault.BadInput("decoding the event: %w", i.err)
+		}
+	}
+	return i.err
+}
+
+// Release frees the event's memory. It may be repeated.
+func (i *Input[In]) Release() {
+	if i.event != nil {
+		i.event.Release()
+		i.event = nil
+	}
+}
