@@ -12,38 +12,38 @@ import (
 // back as it is.
 var (
 	// ErrNoKey means that the key, or a part of it, is missing or empty.
-	ErrNoKey = fault.ErrNoKey
+	ErrNoKey = fault.NoKey.Err
 
 	// ErrBadInput means that the input is not valid JSON, does not fit the
 	// function's argument, is ambiguous, has no fingerprint, or is past a limit.
-	ErrBadInput = fault.ErrBadInput
+	ErrBadInput = fault.BadInput.Err
 
 	// ErrInProgress means that another attempt holds the key. Try again later.
-	ErrInProgress = fault.ErrInProgress
+	ErrInProgress = fault.InProgress.Err
 
 	// ErrMismatch means that the key was first used with another fingerprint.
-	ErrMismatch = fault.ErrMismatch
+	ErrMismatch = fault.Mismatch.Err
 
 	// ErrLeaseLost means that the function ran, but its key had passed to another
 	// attempt that has no outcome yet. It is also the context.Cause when a
 	// function is cancelled because its lease could not be renewed.
-	ErrLeaseLost = fault.ErrLeaseLost
+	ErrLeaseLost = fault.LeaseLost.Err
 
 	// ErrAbandoned means that an attempt died and Config.HoldAbandoned keeps the
 	// key for an operator.
-	ErrAbandoned = fault.ErrAbandoned
+	ErrAbandoned = fault.Abandoned.Err
 
 	// ErrResultLost means that the function succeeded, and will not run again,
 	// but its result could not be stored or read back.
-	ErrResultLost = fault.ErrResultLost
+	ErrResultLost = fault.ResultLost.Err
 
 	// ErrStore means that the store failed. The function did not run, or its
 	// attached writes are not known to be committed. Try again later.
-	ErrStore = fault.ErrStore
+	ErrStore = fault.Store.Err
 
 	// ErrNotStarted means that the context ended, or the invocation had no time
 	// left, before the function began. The context's error matches too.
-	ErrNotStarted = fault.ErrNotStarted
+	ErrNotStarted = fault.NotStarted.Err
 )
 
 // Final marks an error as the call's outcome, such as a declined card: it is

@@ -93,3 +93,14 @@ type Validator interface {
 	// Validate returns an error that names the bad setting, or nil.
 	Validate() error
 }
+
+// Finding is something wrong with a table, as a store's CheckTable reports it.
+type Finding struct {
+	// Check is one word for the problem, such as "keys".
+	Check string `json:"check"`
+	// Severe says that calls fail or may run twice. The other findings cost money,
+	// time or space, or rule out a feature.
+	Severe bool `json:"severe"`
+	// Message gives the problem and its remedy.
+	Message string `json:"message"`
+}

@@ -10,7 +10,6 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
-	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/internal/source"
 )
 
@@ -71,7 +70,8 @@ func (f *finder) messageKeys() ([]target, error) {
 		if f.given("message") == "" || record.ID == f.message {
 			found := derive(record.JSON())
 			if record.Tombstone && found.Error.err != nil {
-				found = f.tombstoneKey(record.JSON())
+				id, err := deriver.FromTombstone(f.tenant, record.JSON())
+				found = target{Key: id.Key, Error: failure{exitUsage.fromLibrary(err)}}
 			}
 			if record.Defect != nil && defaultKey { // No handler would have used that key.
 				found = target{Error: failure{exitUsage.errorf("%w", record.Defect)}}
@@ -87,15 +87,6 @@ func (f *finder) messageKeys() ([]target, error) {
 		return nil, exitUsage.errorf("none of the batch's %d messages has the ID %q", len(delivery.Records), f.message)
 	}
 	return targets, nil
-}
-
-func (f *finder) tombstoneKey(record []byte) target {
-	var id keys.Identity
-	deriver, err := keys.ForTombstones(f.rules)
-	if err == nil {
-		id, err = deriver.FromEvent(f.tenant, record)
-	}
-	return target{Key: id.Key, Error: failure{exitUsage.fromLibrary(err)}}
 }
 
 // splitBatch takes Lambda's event, one of its records, or what

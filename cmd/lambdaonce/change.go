@@ -108,27 +108,29 @@ func (c *changer) change(apply func(context.Context, *engine.Repair) error) (cha
 	if err != nil {
 		return nil, err
 	}
-	err = c.where.use(c.rules.Format, func(ctx context.Context, eng *engine.Engine) error {
-		key, err := eng.Inspect(ctx, t.Key)
-		if err != nil {
-			return exitFailed.fromLibrary(err)
+	ctx := c.where.start()
+	eng, err := c.where.open(ctx, c.rules.Format)
+	if err != nil {
+		return nil, err
+	}
+	key, err := eng.Inspect(ctx, t.Key)
+	if err == nil {
+		err = c.permit(t.Key, key.Record)
+	}
+	if err != nil {
+		return nil, err
+	}
+	seen := key.Record
+	if err = apply(ctx, key); key.Record != seen {
+		after := describe(t, key.Record)
+		if err == nil && c.given("step") != "" { // All the steps, among which a misspelt name stands out.
+			after.workReport, err = readWork(ctx, key)
 		}
-		seen := key.Record
-		if err := c.permit(t.Key, seen); err != nil {
-			return err
-		}
-		if err = apply(ctx, key); key.Record != seen {
-			after := describe(t, key.Record)
-			if err == nil && c.given("step") != "" { // All the steps, among which a misspelt name stands out.
-				after.workReport, err = readWork(ctx, key)
-			}
-			changed = after
-		}
-		if refused, ok := errors.AsType[*persistence.RefusedError](err); ok {
-			return exitRefused.errorf("another writer changed %s meanwhile, and it is now %s: look at it again", t.Key, stateOf(refused.Stored))
-		}
-		return exitCodeOf(err).fromLibrary(err)
-	})
+		changed = after
+	}
+	if refused, ok := errors.AsType[*persistence.RefusedError](err); ok {
+		err = exitRefused.errorf("another writer changed %s meanwhile, and it is now %s: look at it again", t.Key, stateOf(refused.Stored))
+	}
 	return changed, err
 }
 

@@ -27,7 +27,7 @@ const exitCodeHelp = `  0  done
   6  the table has only lesser problems
 `
 
-// exitError is an error with an exit code other than exitFailed.
+// exitError is an error in the command's words, with its exit code.
 type exitError struct {
 	error
 	code exitCode
@@ -35,15 +35,6 @@ type exitError struct {
 
 func (code exitCode) errorf(format string, args ...any) error {
 	return exitError{fmt.Errorf(format, args...), code}
-}
-
-func exitCodeOf(err error) exitCode {
-	if exit, ok := errors.AsType[exitError](err); ok {
-		return exit.code
-	} else if err != nil {
-		return exitFailed
-	}
-	return exitOK
 }
 
 // flagNames turns the library's fields into the flags that set them here.
@@ -60,10 +51,10 @@ var flagNames = strings.NewReplacer(
 	"redisstore: ", "", "use a cluster client", "add --redis-cluster", "context deadline exceeded", "--timeout has passed",
 )
 
-// fromLibrary rewords one of the library's errors, which may be nil.
+// fromLibrary rewords one of the library's errors, and leaves nil and the command's own.
 func (code exitCode) fromLibrary(err error) error {
-	if err == nil {
-		return nil
+	if _, own := errors.AsType[exitError](err); own || err == nil {
+		return err
 	}
 	return code.errorf("%s", flagNames.Replace(err.Error()))
 }

@@ -94,9 +94,7 @@ func (l *lister) list() (report, error) {
 		}
 	}
 	found := &listing{Records: []recordReport{}, pageOwners: map[string]string{}, inProgress: map[string]bool{}}
-	err := l.where.use(persistence.Native, func(ctx context.Context, eng *engine.Engine) error {
-		return exitFailed.fromLibrary(l.read(ctx, eng, found))
-	})
+	err := l.read(found)
 	switch {
 	case err != nil && found.examined == 0:
 		return nil, err
@@ -109,10 +107,10 @@ func (l *lister) list() (report, error) {
 
 var errEnoughPages = errors.New("--pages is reached")
 
-func (l *lister) read(ctx context.Context, eng *engine.Engine, found *listing) error {
+func (l *lister) read(found *listing) error {
 	defer l.showProgress("\r%60s\r", "")
 	var pages uint
-	err := l.where.eachPage(ctx, eng, persistence.Query{Name: l.name}, func(_ context.Context, page persistence.Page) error {
+	err := l.where.eachPage(persistence.Query{Name: l.name}, func(_ context.Context, _ *engine.Engine, page persistence.Page) error {
 		if pages++; pages > l.pages && l.pages > 0 {
 			return errEnoughPages
 		}
@@ -134,18 +132,19 @@ func (l *lister) read(ctx context.Context, eng *engine.Engine, found *listing) e
 }
 
 // eachPage lists the store. A large one takes long, so the time limit is for each page.
-func (l *location) eachPage(ctx context.Context, eng *engine.Engine, query persistence.Query, do func(context.Context, persistence.Page) error) error {
-	source, err := persistence.As[persistence.Lister](eng.Config().Store)
+func (l *location) eachPage(query persistence.Query, do func(context.Context, *engine.Engine, persistence.Page) error) error {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	stalled := time.AfterFunc(l.timeout, func() { cancel(context.DeadlineExceeded) })
+	defer stalled.Stop()
+	eng, err := l.open(ctx, persistence.Native)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer cancel(nil)
-	stalled := time.AfterFunc(l.table.timeout, func() { cancel(context.DeadlineExceeded) })
-	defer stalled.Stop()
+	source := eng.Config().Store.(persistence.Lister) // Every store that the command opens is one.
 	for page, err := range source.List(ctx, query) {
-		if stalled.Reset(l.table.timeout); err == nil {
-			err = do(ctx, page)
+		if stalled.Reset(l.timeout); err == nil {
+			err = do(ctx, eng, page)
 		}
 		if err != nil {
 			return cmp.Or(context.Cause(ctx), err)

@@ -6,6 +6,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -48,6 +49,8 @@ type invocation struct {
 	stdin  io.Reader // nil once it has been read
 	// terminal is standard error, or nil if no person is watching it.
 	terminal io.Writer
+	// atEnd closes what the command has opened.
+	atEnd []func()
 }
 
 // flagGroup is a section of a command's help.
@@ -93,10 +96,12 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) exitCode {
 		return exitUsage
 	}
 	err := dispatch(args, &invocation{stdin: stdin, terminal: terminal(stderr)}, stdout)
-	if err != nil {
-		fmt.Fprintln(stderr, "lambdaonce:", printable(err.Error()))
+	if err == nil {
+		return exitOK
 	}
-	return exitCodeOf(err)
+	fmt.Fprintln(stderr, "lambdaonce:", printable(err.Error()))
+	exit, _ := errors.AsType[exitError](err)
+	return cmp.Or(exit.code, exitFailed)
 }
 
 func dispatch(args []string, inv *invocation, stdout io.Writer) error {
@@ -141,7 +146,10 @@ func (c command) run(args []string, inv *invocation, stdout io.Writer) error {
 
 	// A command that fails halfway still has a report.
 	found, err := action()
-	if found != nil {
+	for _, end := range inv.atEnd {
+		end()
+	}
+	if err = exitFailed.fromLibrary(err); found != nil {
 		err = errors.Join(err, write(stdout, found, *asJSON))
 	}
 	return err

@@ -134,22 +134,21 @@ func showCommand(inv *invocation) func() (report, error) {
 		if inv.given("downstream") == "" {
 			label = nil
 		}
-		shown := make(reports[recordReport], len(targets))
-		err = where.use(f.rules.Format, func(ctx context.Context, eng *engine.Engine) error {
-			var group errgroup.Group
-			group.SetLimit(readsAtOnce)
-			for i, t := range targets {
-				group.Go(func() error {
-					shown[i] = show(ctx, eng, t, label)
-					return nil
-				})
-			}
-			return group.Wait()
-		})
-		switch {
-		case err != nil:
+		ctx := where.start()
+		eng, err := where.open(ctx, f.rules.Format)
+		if err != nil {
 			return nil, err
-		case f.batch != "":
+		}
+		shown := make(reports[recordReport], len(targets))
+		var group errgroup.Group
+		group.SetLimit(readsAtOnce)
+		for i, t := range targets {
+			group.Go(func() error {
+				shown[i] = show(ctx, eng, t, label)
+				return nil
+			})
+		}
+		if _ = group.Wait(); f.batch != "" { // Each error is in its report.
 			return shown, batchVerdict(shown)
 		}
 		return soleVerdict(shown[0])

@@ -15,22 +15,28 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/persistence"
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
-	"github.com/lambdaonce/lambdaonce/persistence/pgstore"
 	"github.com/lambdaonce/lambdaonce/persistence/redisstore"
 )
 
-// location holds the flags that lead to a store.
+// location holds the flags that lead to a store. What it opens lasts as long as
+// the invocation.
 type location struct {
 	*invocation
-	table                 *table
-	postgres              *postgres
+	table   string
+	timeout time.Duration
+
+	region, profile, endpoint string
+	layout                    dynamostore.Options
+
+	postgresURL, schema string
+
 	redisURL, redisPrefix string
 	redisCluster          bool
 }
 
 func newLocation(inv *invocation) *location {
-	l := &location{invocation: inv, table: newTable(inv)}
-	l.postgres = newPostgres(inv, l.table)
+	l := newTable(inv)
+	l.declarePostgres()
 	flags := inv.group("Valkey or Redis, in place of a table")
 	flags.StringVar(&l.redisURL, "redis", "", "a redis:// or rediss:// `URL`; the password may be in $REDISCLI_AUTH")
 	flags.StringVar(&l.redisPrefix, "redis-prefix", "idempotency:", "the `text` before each key")
@@ -38,55 +44,50 @@ func newLocation(inv *invocation) *location {
 	return l
 }
 
-// use calls do with an engine on the store, within the time limit.
-func (l *location) use(keyFormat persistence.Format, do func(context.Context, *engine.Engine) error) error {
-	const triesInTime = 6
-	return l.open(keyFormat, func(ctx context.Context, store persistence.Store) error {
-		eng, err := engine.New(engine.Config{Store: store, Format: keyFormat, StoreTimeout: max(l.table.timeout/triesInTime, time.Millisecond)})
-		if err != nil {
-			return exitUsage.fromLibrary(err)
-		}
-		return do(ctx, eng)
-	})
+// start starts the time limit.
+func (l *location) start() context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), l.timeout)
+	l.atEnd = append(l.atEnd, cancel)
+	return ctx
 }
 
-func (l *location) open(keyFormat persistence.Format, do func(context.Context, persistence.Store) error) error {
-	onPostgres, err := l.postgres.chosen()
-	if err := cmp.Or(
-		err,
+// open returns an engine on the store.
+func (l *location) open(ctx context.Context, keyFormat persistence.Format) (*engine.Engine, error) {
+	const triesInTime = 6
+	config := engine.Config{Format: keyFormat, StoreTimeout: max(l.timeout/triesInTime, time.Millisecond)}
+	err := cmp.Or(
+		l.checkPostgresFlags(),
 		l.exclude("redis", "table", "region", "profile", "endpoint-url"),
 		l.require("redis", "redis-prefix", "redis-cluster"),
-	); err != nil {
-		return err
+	)
+	switch {
+	case err != nil:
+	case format.Of(keyFormat).Shared && l.given("redis", "postgres") != "":
+		err = exitUsage.errorf("keys in a Powertools format are kept only in DynamoDB")
+	case l.given("postgres") != "":
+		config.Store, err = l.openPostgres(ctx)
+	case l.given("redis") != "":
+		config.Store, err = l.openRedis()
+	default:
+		_, config.Store, err = l.openDynamoDB(ctx)
 	}
-	if format.Of(keyFormat).Shared && l.given("redis", "postgres") != "" {
-		return exitUsage.errorf("keys in a Powertools format are kept only in DynamoDB")
-	}
-	if onPostgres {
-		return l.postgres.use(func(ctx context.Context, store *pgstore.Store) error { return do(ctx, store) })
-	}
-	ctx, cancel := l.table.context()
-	defer cancel()
-	if l.given("redis") != "" {
-		return l.useRedis(ctx, do)
-	}
-	client, err := l.table.connect(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return do(ctx, dynamostore.New(client, l.table.name, &l.table.layout))
+	eng, err := engine.New(config)
+	return eng, exitUsage.fromLibrary(err)
 }
 
-func (l *location) useRedis(ctx context.Context, do func(context.Context, persistence.Store) error) error {
+func (l *location) openRedis() (*redisstore.Store, error) {
 	client, err := l.redisClient()
 	if bad, ok := errors.AsType[*url.Error](err); ok {
 		err = bad.Err // The URL may hold a password.
 	}
 	if err != nil {
-		return exitUsage.errorf("--redis: %w", err)
+		return nil, exitUsage.errorf("--redis: %w", err)
 	}
-	defer client.Close()
-	return do(ctx, redisstore.New(client, &redisstore.Options{Prefix: l.redisPrefix}))
+	l.atEnd = append(l.atEnd, func() { client.Close() })
+	return redisstore.New(client, &redisstore.Options{Prefix: l.redisPrefix}), nil
 }
 
 func (l *location) redisClient() (redis.UniversalClient, error) {

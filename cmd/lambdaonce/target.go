@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -41,8 +40,6 @@ func (f failure) String() string {
 	}
 	return f.err.Error()
 }
-
-var _ encoding.TextMarshaler = failure{}
 
 func (f failure) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
 
@@ -106,9 +103,7 @@ func (f *finder) find() ([]target, error) {
 		f.exclude("token", "key-path", "batch", "scope"),
 		f.exclude("scope", "format", "batch"),
 		f.exclude("header-key", "key-path", "fingerprint-path", "key-header", "event"),
-		f.require("scope", "header-key"),
-		f.require("scope", "key-header"),
-		f.require("scope", "webhook"),
+		f.require("scope", "header-key", "key-header", "webhook"),
 		f.require("batch", "message"),
 	); err != nil {
 		return nil, err
@@ -181,7 +176,7 @@ func (f *finder) tokenKey(deriver *keys.Deriver) (_ target, err error) {
 			return target{}, err
 		}
 	}
-	id, err := deriver.TokenWithEvent(f.tenant, f.token, event)
+	id, err := deriver.TokenWithValue(f.tenant, f.token, json.RawMessage(event))
 	return target{Key: id.Key, Fingerprint: id.Fingerprint}, exitUsage.fromLibrary(err)
 }
 

@@ -24,15 +24,11 @@ func tidyCommand(inv *invocation) func() (report, error) {
 	where := newLocation(inv)
 	return func() (report, error) {
 		var done tidyReport
-		err := where.use(persistence.Native, func(ctx context.Context, eng *engine.Engine) error {
-			return exitFailed.fromLibrary(where.eachPage(ctx, eng, persistence.Query{Unfinished: true}, func(ctx context.Context, page persistence.Page) error {
-				for _, record := range page.Records {
-					if err := done.collect(ctx, eng.Config(), record); err != nil {
-						return err
-					}
-				}
-				return nil
-			}))
+		err := where.eachPage(persistence.Query{Unfinished: true}, func(ctx context.Context, eng *engine.Engine, page persistence.Page) (err error) {
+			for i := 0; i < len(page.Records) && err == nil; i++ {
+				err = done.collect(ctx, eng.Config(), page.Records[i])
+			}
+			return err
 		})
 		if err != nil && done == (tidyReport{}) {
 			return nil, err

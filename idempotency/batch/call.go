@@ -74,7 +74,7 @@ func (v *invocation[R, In, Out]) call(ctx context.Context, t *turn, in In) (perm
 	}
 	if (failure == nil || permanent) && v.config.Resumable && call.Engine.LeftOpen() {
 		// It runs again either way. Were it acknowledged, a sweep would do that out of order.
-		permanent, failure = false, fault.Store("the outcome of %s was not stored, so its work is not finished", m.identity.Key)
+		permanent, failure = false, fault.Store.Errorf("the outcome of %s was not stored, so its work is not finished", m.identity.Key)
 	}
 	if failure == nil {
 		*m.work = work{by: m, done: true}
@@ -99,7 +99,7 @@ func (v *invocation[R, In, Out]) acquire(ctx context.Context, t *turn, call *typ
 	held := m.refusal == nil && errors.Is(err, idempotency.ErrInProgress)
 	switch {
 	case m.work.done && !call.Replays() && (err == nil || held):
-		return fault.ResultLost("the work was done earlier in this batch, but the store did not take its result")
+		return fault.ResultLost.Errorf("the work was done earlier in this batch, but the store did not take its result")
 	case held && m.record.Ordered && t.follow() == nil:
 		// A stream is retried at once, so every retry would meet a dead attempt's lease.
 		t.makeRoom()

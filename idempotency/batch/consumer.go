@@ -18,8 +18,6 @@ type consumer[R Record, In, Out any] struct {
 	decode                    func(R) (In, error)
 	fn                        func(context.Context, In) (Out, error)
 	hasKeyHook, hasReplayHook bool
-	// tombstones is nil unless the source is Kafka.
-	tombstones *keys.Deriver
 	// attaches is set once fn has attached a write. The next message then gains
 	// nothing by an early claim.
 	attaches atomic.Bool
@@ -79,7 +77,7 @@ func (v *invocation[R, In, Out]) identify(m *message) (keys.Identity, error) {
 	}
 	id, refusal := v.function.IdentifyEvent(ctx, doc.Root(), &typed.Input[In]{Value: in})
 	if m.record.Tombstone && isPermanent(refusal) {
-		return v.tombstones.FromNode(keys.Tenant(ctx), doc.Root())
+		return v.function.Keys.FromTombstone(keys.Tenant(ctx), doc.Root().Raw())
 	}
 	return id, refusal
 }
@@ -91,7 +89,7 @@ func (v *invocation[R, In, Out]) input(m *message) (_ context.Context, in In, _ 
 		return v.ctx, in, err
 	}
 	if in, err = v.decode(record); err != nil {
-		err = fault.BadInput("%w", err)
+		err = fault.BadInput.Errorf("%w", err)
 	}
 	return withRecord(v.ctx, record), in, err
 }
@@ -103,14 +101,14 @@ func recordOf[R Record](m *message) (record R, _ error) {
 	}
 	defer doc.Release()
 	if record, err = decodeRecord[R](doc.Root()); err != nil {
-		err = fault.BadInput("decoding the record: %w", err)
+		err = fault.BadInput.Errorf("decoding the record: %w", err)
 	}
 	return record, err
 }
 
 func parse(m *message) (*canon.Document, error) {
 	if m.record.Defect != nil {
-		return nil, fault.BadInput("%w", m.record.Defect)
+		return nil, fault.BadInput.Errorf("%w", m.record.Defect)
 	}
 	return keys.ReadEvent(m.record.JSON())
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/engine"
 	"github.com/lambdaonce/lambdaonce/internal/fault"
-	"github.com/lambdaonce/lambdaonce/internal/keys"
 	"github.com/lambdaonce/lambdaonce/internal/source"
 	"github.com/lambdaonce/lambdaonce/internal/typed"
 	"github.com/lambdaonce/lambdaonce/persistence"
@@ -102,11 +101,6 @@ func WrapWith[R Record, In, Out any](
 		config: config, function: function, decode: decode, fn: fn,
 		hasKeyHook: hooks.Key != nil, hasReplayHook: hooks.OnReplay != nil, mayHoldConnection: noTransactions == nil,
 	}
-	if from == source.Kafka {
-		if c.tombstones, err = keys.ForTombstones(keys.Rules{Name: config.Name, Format: config.Format}); err != nil {
-			return nil, fmt.Errorf("batch: %w", err)
-		}
-	}
 	return &Handler{config: config, source: from, consume: c.consume, resume: function.Resume}, nil
 }
 
@@ -120,7 +114,7 @@ func (h *Handler) Invoke(ctx context.Context, event []byte) ([]byte, error) {
 		err = delivery.Foreign()
 	}
 	if err != nil {
-		return nil, fault.BadInput("the event is not %s: %w", h.source.Kind.Name, err)
+		return nil, fault.BadInput.Errorf("the event is not %s: %w", h.source.Kind.Name, err)
 	}
 
 	var (

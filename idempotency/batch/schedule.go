@@ -142,5 +142,5 @@ func (s *schedule) skipRest(messages []message) int {
 }
 
 func (s *schedule) tooLate() error {
-	return fault.NotStarted("no time was left for the message: %w", s.window.open.Err())
+	return fault.NotStarted.Errorf("no time was left for the message: %w", s.window.open.Err())
 }

@@ -50,7 +50,7 @@ func (t *turn) alreadyStopped() error {
 		select {
 		case <-prev.ended:
 			if prev.err != nil {
-				return fault.NotStarted("it must follow %s, which failed", prev.record.ID)
+				return fault.NotStarted.Errorf("it must follow %s, which failed", prev.record.ID)
 			}
 		default:
 		}

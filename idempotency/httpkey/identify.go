@@ -38,7 +38,7 @@ func (p *protector) identify(in *protectedRequest, key sentKey) (none keys.Ident
 	case key.err != nil:
 		return none, badRequest("key_malformed", "The %v.", key.err)
 	case key.text == "" && p.config.Mode == Required:
-		return none, p.keyMissing(fault.NoKey("the request has no %s header", p.keys.Header()))
+		return none, p.keyMissing(fault.NoKey.Errorf("the request has no %s header", p.keys.Header()))
 	case mayBeDrained(r, sent) && (key.text == "" || r.Header.Get("Content-Type") != ""):
 		return none, lengthRequired()
 	}

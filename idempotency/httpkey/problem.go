@@ -48,7 +48,7 @@ func (p *problem) response() *httpresponse.Response {
 
 func badRequest(code, format string, args ...any) *problem {
 	detail := fmt.Sprintf(format, args...)
-	return &problem{status: http.StatusBadRequest, code: code, detail: detail, cause: fault.BadInput("%s", detail)}
+	return &problem{status: http.StatusBadRequest, code: code, detail: detail, cause: fault.BadInput.Errorf("%s", detail)}
 }
 
 func bodyTooLarge(limit int64) *problem {
@@ -59,7 +59,7 @@ func bodyTooLarge(limit int64) *problem {
 
 func lengthRequired() *problem {
 	return &problem{status: http.StatusLengthRequired, code: "length_required", logged: true,
-		cause:  fault.BadInput("a body of no stated length is empty: the client sent none, or %w", errBodyTaken),
+		cause:  fault.BadInput.Errorf("a body of no stated length is empty: the client sent none, or %w", errBodyTaken),
 		detail: "The body has no content and no length. Send Content-Length, which is 0 for an empty body."}
 }
 

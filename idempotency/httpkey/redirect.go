@@ -41,7 +41,7 @@ func (p *protector) findRedirect(ctx context.Context, id keys.Identity, call *re
 	defer cancel()
 	switch record, err := p.config.Store.Get(limited, p.keys.RedirectKey(id)); {
 	case err != nil:
-		return call, fault.Store("looking for an earlier redirect of %s: %w", id.Key, err)
+		return call, fault.Store.Errorf("looking for an earlier redirect of %s: %w", id.Key, err)
 	case record == nil || record.Status != persistence.Completed || record.Expired(time.Now()):
 		return call, mismatch
 	}

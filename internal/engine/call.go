@@ -126,7 +126,7 @@ func (c *Call) Outwait(ctx context.Context) bool {
 	if err == nil {
 		_, err = c.outwait(ctx, seen, asked)
 	}
-	return !errors.Is(err, fault.ErrInProgress)
+	return !errors.Is(err, fault.InProgress.Err)
 }
 
 // Acquire ends with the key held, with its outcome, or with an error, after
@@ -201,9 +201,9 @@ func (c *Call) checkFingerprint(stored string) error {
 	if sent := c.request.Fingerprint; stored == "" || sent == "" || stored == sent {
 		return nil
 	}
-	return fault.Mismatch("%s was first used with another fingerprint; send the same input, or a new key", c.Key())
+	return fault.Mismatch.Errorf("%s was first used with another fingerprint; send the same input, or a new key", c.Key())
 }
 
 func notStarted(ctx context.Context) error {
-	return fault.NotStarted("no time was left for the function: %w", ctx.Err())
+	return fault.NotStarted.Errorf("no time was left for the function: %w", ctx.Err())
 }

@@ -39,7 +39,7 @@ func (j *Journal) checkpoint(ctx context.Context, entries []journal.Entry, write
 	if isOwnFault(err) {
 		return err
 	}
-	return fault.Store("saving the progress of %s: %w", c.Key(), err)
+	return fault.Store.Errorf("saving the progress of %s: %w", c.Key(), err)
 }
 
 // prepare stores the pages that the entries need, if any, and returns the change
@@ -69,7 +69,7 @@ func (j *Journal) fence(ctx context.Context, revision string, failure error) err
 		if isWriteError(failure) {
 			failure = err // an earlier try may yet commit what this one could not
 		}
-		j.doubt = fault.Store("the progress of %s may or may not be saved; a retry will tell: %w", j.held.call.Key(), failure)
+		j.doubt = fault.Store.Errorf("the progress of %s may or may not be saved; a retry will tell: %w", j.held.call.Key(), failure)
 		return j.doubt
 	}
 	return failure

@@ -68,7 +68,7 @@ func (c *Call) inherit(ctx context.Context, claim *persistence.Record) (journal.
 		return head, err
 	case c.request.Resume && !head.Resumable:
 		c.event.Outcome = oncetype.OutcomeRefused
-		return head, fault.NoKey("%s has no saved input to resume from", c.Key())
+		return head, fault.NoKey.Errorf("%s has no saved input to resume from", c.Key())
 	case c.request.Resume:
 		head.Resumes++
 		head.Pack(claim, persistence.MaxData)
@@ -122,9 +122,9 @@ func (c *Call) outwait(ctx context.Context, stored *persistence.Record, asked ti
 			}
 		}
 		if running.Locked {
-			return nil, fault.InProgress("attempt %d holds %s until its open transaction ends; try again", running.Attempt, c.Key())
+			return nil, fault.InProgress.Errorf("attempt %d holds %s until its open transaction ends; try again", running.Attempt, c.Key())
 		}
-		return nil, fault.InProgress("attempt %d holds %s for another %v unless it ends or renews; try again",
+		return nil, fault.InProgress.Errorf("attempt %d holds %s for another %v unless it ends or renews; try again",
 			running.Attempt, c.Key(), max(0, time.Until(running.LeaseEnd)).Round(time.Millisecond))
 	}
 	return nil, nil
@@ -137,17 +137,17 @@ func (c *Call) checkRecord(stored *persistence.Record, now time.Time) error {
 		return err
 	}
 	if stored.Status != persistence.InProgress && stored.Status != persistence.Completed {
-		return fault.Store("the record of %s has the unknown status %.40q", c.Key(), stored.Status)
+		return fault.Store.Errorf("the record of %s has the unknown status %.40q", c.Key(), stored.Status)
 	}
 	if c.config.HoldAbandoned && stored.Abandoned(now) {
-		return fault.Abandoned("attempt %d of %s may have had effects; check them, "+
+		return fault.Abandoned.Errorf("attempt %d of %s may have had effects; check them, "+
 			"then release or complete the key with the lambdaonce command", stored.Attempt, c.Key())
 	}
 	return nil
 }
 
 func (c *Call) contended() error {
-	return fault.InProgress("%s keeps changing hands; try again", c.Key())
+	return fault.InProgress.Errorf("%s keeps changing hands; try again", c.Key())
 }
 
 // storeFailure explains a request that failed before the function could start.
@@ -155,5 +155,5 @@ func (c *Call) storeFailure(ctx context.Context, doing string, err error) error 
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return notStarted(ctx)
 	}
-	return fault.Store("%s %s, so the function did not run: %w", doing, c.Key(), err)
+	return fault.Store.Errorf("%s %s, so the function did not run: %w", doing, c.Key(), err)
 }

@@ -124,10 +124,10 @@ func (h *held) commit(ctx context.Context, done completion, writes []persistence
 	}
 	c.event.Outcome = oncetype.OutcomeStoreFailed
 	if fenceErr != nil && done.unstorable == nil && !isOwnFault(err) {
-		return fault.Store("the writes attached to %s may or may not be committed; a retry will tell: %w", c.Key(), err)
+		return fault.Store.Errorf("the writes attached to %s may or may not be committed; a retry will tell: %w", c.Key(), err)
 	}
 	if transactionIn(writes) != nil {
-		return fault.Store("the transaction of %s could not be committed with its result: %w", c.Key(), err)
+		return fault.Store.Errorf("the transaction of %s could not be committed with its result: %w", c.Key(), err)
 	}
-	return fault.Store("the result of %s could not be stored, so no attached write was committed: %w", c.Key(), err)
+	return fault.Store.Errorf("the result of %s could not be stored, so no attached write was committed: %w", c.Key(), err)
 }

@@ -91,9 +91,9 @@ func (h *held) renew(ctx context.Context) error {
 }
 
 func (h *held) leaseLost() error {
-	return fault.LeaseLost("%s passed to another attempt while the function ran", h.call.Key())
+	return fault.LeaseLost.Errorf("%s passed to another attempt while the function ran", h.call.Key())
 }
 
 func (h *held) notRenewed() error {
-	return fault.LeaseLost("the lease on %s could not be renewed in time", h.call.Key())
+	return fault.LeaseLost.Errorf("the lease on %s could not be renewed in time", h.call.Key())
 }

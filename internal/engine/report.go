@@ -47,19 +47,19 @@ func outcomeWithoutRun(sofar oncetype.Outcome, err error, final bool) oncetype.O
 	switch {
 	case sofar == oncetype.OutcomeRefused, sofar == oncetype.OutcomeReplayed && (err == nil || final):
 		return sofar
-	case errors.Is(err, fault.ErrInProgress):
+	case errors.Is(err, fault.InProgress.Err):
 		return oncetype.OutcomeInProgress
-	case errors.Is(err, fault.ErrMismatch):
+	case errors.Is(err, fault.Mismatch.Err):
 		return oncetype.OutcomeMismatch
-	case errors.Is(err, fault.ErrAbandoned):
+	case errors.Is(err, fault.Abandoned.Err):
 		return oncetype.OutcomeAbandoned
-	case errors.Is(err, fault.ErrResultLost):
+	case errors.Is(err, fault.ResultLost.Err):
 		return oncetype.OutcomeResultLost
-	case errors.Is(err, fault.ErrStore):
+	case errors.Is(err, fault.Store.Err):
 		return oncetype.OutcomeStoreFailed
-	case errors.Is(err, fault.ErrBadInput):
+	case errors.Is(err, fault.BadInput.Err):
 		return oncetype.OutcomeRefused
-	case sofar == oncetype.OutcomeReplayed && !errors.Is(err, fault.ErrNotStarted):
+	case sofar == oncetype.OutcomeReplayed && !errors.Is(err, fault.NotStarted.Err):
 		return sofar // the replay hook failed
 	default:
 		return oncetype.OutcomeNotStarted

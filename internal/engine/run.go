@@ -76,7 +76,7 @@ func (h *held) confirm(ctx context.Context) error {
 			return h.call.storeFailure(ctx, "renewing the claim on", err)
 		}
 	}
-	return fault.Store("each claim on %s took most of its lease of %v; raise Config.Lease", h.call.Key(), h.call.config.Lease)
+	return fault.Store.Errorf("each claim on %s took most of its lease of %v; raise Config.Lease", h.call.Key(), h.call.config.Lease)
 }
 
 func (h *held) execute(ctx context.Context, task Task) error {

@@ -13,7 +13,7 @@ import (
 func (c *Call) seal(ctx context.Context, entry journal.Entry) (_ journal.Entry, err error) {
 	if entry.Sealed = c.config.Codec != nil; entry.Sealed {
 		if entry.Data, err = c.config.Codec.Encode(ctx, c.Key(), bytes.Clone(entry.Data)); err != nil {
-			return entry, fault.Store("Config.Codec could not encode the saved work of %s: it failed with a %T", c.Key(), err)
+			return entry, fault.Store.Errorf("Config.Codec could not encode the saved work of %s: it failed with a %T", c.Key(), err)
 		}
 	}
 	return entry, nil
@@ -23,11 +23,11 @@ func (c *Call) unseal(ctx context.Context, entry journal.Entry) ([]byte, error) 
 	if !entry.Sealed {
 		return entry.Data, nil
 	} else if c.config.Codec == nil {
-		return nil, fault.Store("the saved work of %s was stored with a Config.Codec, and there is none now", c.Key())
+		return nil, fault.Store.Errorf("the saved work of %s was stored with a Config.Codec, and there is none now", c.Key())
 	}
 	data, err := c.config.Codec.Decode(ctx, c.Key(), bytes.Clone(entry.Data))
 	if err != nil {
-		return nil, fault.Store("Config.Codec could not decode the saved work of %s: it failed with a %T", c.Key(), err)
+		return nil, fault.Store.Errorf("Config.Codec could not decode the saved work of %s: it failed with a %T", c.Key(), err)
 	}
 	return data, nil
 }

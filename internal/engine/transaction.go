@@ -79,13 +79,13 @@ func (h *held) lock(ctx context.Context, store persistence.Beginner) (persistenc
 		case err == nil:
 			return open, nil
 		case !isRefusal(err):
-			return nil, fault.Store("beginning the transaction of %s: %w", h.call.Key(), err)
+			return nil, fault.Store.Errorf("beginning the transaction of %s: %w", h.call.Key(), err)
 		case !h.catchUp(err):
 			h.interrupt(h.leaseLost())
 			return nil, h.leaseLost()
 		}
 	}
-	return nil, fault.Store("beginning the transaction of %s: %w", h.call.Key(), errUnsettled)
+	return nil, fault.Store.Errorf("beginning the transaction of %s: %w", h.call.Key(), errUnsettled)
 }
 
 // use runs do, which may commit, in the transaction's turn, and then ends that.
@@ -93,7 +93,7 @@ func (t *transaction) use(do func() error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.ended {
-		return fault.LeaseLost("the transaction of %s was rolled back, as its function had run out of time or returned", t.journal.held.call.Key())
+		return fault.LeaseLost.Errorf("the transaction of %s was rolled back, as its function had run out of time or returned", t.journal.held.call.Key())
 	}
 	defer t.end()
 	return do()

@@ -6,7 +6,7 @@ package fault
 
 import "fmt"
 
-// The kinds. Their names are part of the API.
+// The types. Their names are part of the API.
 type (
 	// NoKeyError is a call whose key is missing or empty.
 	NoKeyError struct{ detail }
@@ -28,63 +28,35 @@ type (
 	NotStartedError struct{ detail }
 )
 
-// The sentinels, one for each kind.
+// The kinds, to make errors of and to match them by.
 var (
-	ErrNoKey      error = NoKeyError{detail{summary: "no idempotency key"}}
-	ErrBadInput   error = BadInputError{detail{summary: "bad input"}}
-	ErrInProgress error = InProgressError{detail{summary: "already in progress"}}
-	ErrMismatch   error = MismatchError{detail{summary: "key reused with different input"}}
-	ErrLeaseLost  error = LeaseLostError{detail{summary: "lease lost"}}
-	ErrAbandoned  error = AbandonedError{detail{summary: "attempt abandoned"}}
-	ErrResultLost error = ResultLostError{detail{summary: "result lost"}}
-	ErrStore      error = StoreError{detail{summary: "store failed"}}
-	ErrNotStarted error = NotStartedError{detail{summary: "not started"}}
+	NoKey      = newKind[NoKeyError]("no idempotency key")
+	BadInput   = newKind[BadInputError]("bad input")
+	InProgress = newKind[InProgressError]("already in progress")
+	Mismatch   = newKind[MismatchError]("key reused with different input")
+	LeaseLost  = newKind[LeaseLostError]("lease lost")
+	Abandoned  = newKind[AbandonedError]("attempt abandoned")
+	ResultLost = newKind[ResultLostError]("result lost")
+	Store      = newKind[StoreError]("store failed")
+	NotStarted = newKind[NotStartedError]("not started")
 )
 
-// NoKey returns an error that matches ErrNoKey. Like its siblings, it formats
-// as fmt.Errorf does.
-func NoKey(format string, args ...any) error {
-	return NoKeyError{explain(ErrNoKey, format, args...)}
+// Kind is a sentinel and the errors that match it.
+type Kind struct {
+	Err   error
+	typed func(detail) error
 }
 
-// BadInput returns an error that matches ErrBadInput.
-func BadInput(format string, args ...any) error {
-	return BadInputError{explain(ErrBadInput, format, args...)}
+func newKind[T interface {
+	~struct{ detail }
+	error
+}](summary string) Kind {
+	return Kind{T{detail{summary: summary}}, func(d detail) error { return T{d} }}
 }
 
-// InProgress returns an error that matches ErrInProgress.
-func InProgress(format string, args ...any) error {
-	return InProgressError{explain(ErrInProgress, format, args...)}
-}
-
-// Mismatch returns an error that matches ErrMismatch.
-func Mismatch(format string, args ...any) error {
-	return MismatchError{explain(ErrMismatch, format, args...)}
-}
-
-// LeaseLost returns an error that matches ErrLeaseLost.
-func LeaseLost(format string, args ...any) error {
-	return LeaseLostError{explain(ErrLeaseLost, format, args...)}
-}
-
-// Abandoned returns an error that matches ErrAbandoned.
-func Abandoned(format string, args ...any) error {
-	return AbandonedError{explain(ErrAbandoned, format, args...)}
-}
-
-// ResultLost returns an error that matches ErrResultLost.
-func ResultLost(format string, args ...any) error {
-	return ResultLostError{explain(ErrResultLost, format, args...)}
-}
-
-// Store returns an error that matches ErrStore.
-func Store(format string, args ...any) error {
-	return StoreError{explain(ErrStore, format, args...)}
-}
-
-// NotStarted returns an error that matches ErrNotStarted.
-func NotStarted(format string, args ...any) error {
-	return NotStartedError{explain(ErrNotStarted, format, args...)}
+// Errorf is fmt.Errorf for an error of this kind.
+func (k Kind) Errorf(format string, args ...any) error {
+	return k.typed(detail{sentinel: k.Err, cause: fmt.Errorf(format, args...)})
 }
 
 // detail is the body of every kind. A sentinel has only the summary.
@@ -92,10 +64,6 @@ type detail struct {
 	summary  string
 	sentinel error
 	cause    error
-}
-
-func explain(sentinel error, format string, args ...any) detail {
-	return detail{sentinel: sentinel, cause: fmt.Errorf(format, args...)}
 }
 
 func (d detail) Error() string {
@@ -108,3 +76,14 @@ func (d detail) Error() string {
 func (d detail) Is(target error) bool { return target == d.sentinel }
 
 func (d detail) Unwrap() error { return d.cause }
+
+// Tag returns an error with err's text that also matches the class, if there is one.
+func Tag(err, class error) error { return tagged{err, class} }
+
+type tagged struct {
+	error
+	class error
+}
+
+func (t tagged) Is(target error) bool { return target == t.class }
+func (t tagged) Unwrap() error        { return t.error }

@@ -13,10 +13,14 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/source"
 )
 
-// ForTombstones returns the Deriver for a Kafka record with no value, which serves
-// if the rules cannot read that record. It gives the default key and no fingerprint.
-func ForTombstones(rules Rules) (*Deriver, error) {
-	return New(Rules{Name: rules.Name, KeyPath: source.Kafka.KeyPath("", rules.Format), Format: rules.Format})
+// FromTombstone serves a Kafka record with no value, if the rules cannot read it. It
+// gives the default key and no fingerprint.
+func (d *Deriver) FromTombstone(tenant string, record []byte) (Identity, error) {
+	byDefault, err := d.kafkaDefault()
+	if err != nil {
+		return Identity{}, err
+	}
+	return byDefault.FromEvent(tenant, record)
 }
 
 // checkKey refuses a selection with one of AWS's events whose hash does not stand
@@ -39,7 +43,7 @@ func checkFingerprint(value any) error {
 // checkEvent refuses an input that no key can protect.
 func checkEvent(event canon.Node) error {
 	if source.Durable.Matches(event) {
-		return fault.BadInput("%w", refusal(source.Durable))
+		return fault.BadInput.Errorf("%w", refusal(source.Durable))
 	}
 	return nil
 }

@@ -46,7 +46,7 @@ func TestEventThatDiffersOnEachDeliveryIsNoKey(t *testing.T) {
 		if c.remedy == "" {
 			assert.NoError(t, err, c)
 		} else {
-			assert.ErrorIs(t, err, fault.ErrBadInput, c)
+			assert.ErrorIs(t, err, fault.BadInput.Err, c)
 			assert.ErrorContains(t, err, c.remedy, c)
 		}
 	}
@@ -81,7 +81,7 @@ func TestAnEventWithNoIDIsNoKeyButIsAFingerprint(t *testing.T) {
 	challenge.Request.ChallengeName = "CUSTOM_CHALLENGE"
 
 	_, err := deriver(t, keys.Rules{}).FromValue("", challenge)
-	assert.ErrorIs(t, err, fault.ErrBadInput)
+	assert.ErrorIs(t, err, fault.BadInput.Err)
 	assert.ErrorContains(t, err, "clientMetadata.requestId")
 	_, err = deriver(t, keys.Rules{}).FromToken("", "token", challenge)
 	assert.NoError(t, err)
@@ -95,7 +95,7 @@ func TestADurableFunctionsEventHasNoKeyAtAll(t *testing.T) {
 	defer doc.Release()
 	refused := func(_ keys.Identity, err error) {
 		t.Helper()
-		assert.ErrorIs(t, err, fault.ErrBadInput)
+		assert.ErrorIs(t, err, fault.BadInput.Err)
 		assert.ErrorContains(t, err, "wrap the work inside")
 	}
 
@@ -119,7 +119,7 @@ func TestAZeroInOneOfAWSTypesIsOfferedAPathThatWorks(t *testing.T) {
 	record := events.KafkaRecord{Topic: "t", Partition: 0, Offset: 7}
 	for _, path := range []string{"[topic, partition, offset]", "partition"} {
 		_, err := deriver(t, keys.Rules{KeyPath: path}).FromValue("", record)
-		assert.ErrorIs(t, err, fault.ErrNoKey)
+		assert.ErrorIs(t, err, fault.NoKey.Err)
 		assert.ErrorContains(t, err, "write partition || `0`,")
 	}
 

@@ -40,15 +40,15 @@ func (d *Deriver) DerivedKey(tenant, scope string, digest []byte) string {
 func (d *Deriver) tokenKey(tenant, token string) (string, error) {
 	switch valid := utf8.ValidString(token); {
 	case token == "":
-		return "", fault.NoKey("the key is an empty string; give one that identifies the call")
+		return "", fault.NoKey.Errorf("the key is an empty string; give one that identifies the call")
 	case !valid && !d.format.Shared:
 		return d.stored("", sha256.Sum256(join(nil, domainBytes, tenant, token))), nil
 	case !valid:
-		return "", fault.BadInput("the key is not UTF-8, so it has no Powertools form")
+		return "", fault.BadInput.Errorf("the key is not UTF-8, so it has no Powertools form")
 	}
 	key, err := d.hashKey(tenant, token)
 	if err != nil {
-		return "", fault.BadInput("%w", err)
+		return "", fault.BadInput.Errorf("%w", err)
 	}
 	return key, nil
 }

@@ -72,9 +72,9 @@ func TestKeysThatPowertoolsStored(t *testing.T) {
 				id, err := d.FromEvent("", []byte(c["event_json_text"]))
 				switch reason := refused[language][c["name"]]; {
 				case missing[c["name"]]:
-					assert.ErrorIs(t, err, fault.ErrNoKey)
+					assert.ErrorIs(t, err, fault.NoKey.Err)
 				case reason != "":
-					assert.ErrorIs(t, err, fault.ErrBadInput)
+					assert.ErrorIs(t, err, fault.BadInput.Err)
 					assert.ErrorContains(t, err, reason)
 				default:
 					require.NoError(t, err)
@@ -112,12 +112,12 @@ func TestPowertoolsFormatsRefuseWhatTheyWouldConfuse(t *testing.T) {
 	for _, format := range languages {
 		d := deriver(t, keys.Rules{KeyPath: "user", FingerprintPath: "amount", Format: format})
 		_, err := d.FromEvent("tenant", []byte(`{"user":"u","amount":1}`))
-		assert.ErrorIs(t, err, fault.ErrBadInput)
+		assert.ErrorIs(t, err, fault.BadInput.Err)
 		assert.ErrorContains(t, err, "tenant ID")
 		_, err = d.FromToken("tenant", "t", payment{})
 		assert.ErrorContains(t, err, "tenant ID")
 		_, err = d.FromToken("", "\xff", payment{})
-		assert.ErrorIs(t, err, fault.ErrBadInput)
+		assert.ErrorIs(t, err, fault.BadInput.Err)
 		_, err = d.FromEvent("", []byte(`{"user":"u","amount":0.10000000000000001}`))
 		assert.ErrorContains(t, err, "too precise")
 	}
@@ -141,7 +141,7 @@ func TestValueGetsThePowertoolsKeyOfItsEventOrNone(t *testing.T) {
 			want, err := d.FromEvent("", []byte(c.event))
 			require.NoError(t, err)
 			if got, err := d.FromValue("", in); err != nil {
-				assert.ErrorIs(t, err, fault.ErrBadInput)
+				assert.ErrorIs(t, err, fault.BadInput.Err)
 				assert.Contains(t, c.refusedIn, format, c)
 			} else {
 				assert.Equal(t, want, got, c)

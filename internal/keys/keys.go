@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/keys/query"
+	"github.com/lambdaonce/lambdaonce/internal/source"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -31,12 +33,13 @@ type Rules struct {
 type Identity struct{ Key, Fingerprint string }
 
 // Deriver applies Rules. It is safe for concurrent use. Its errors match
-// fault.ErrNoKey or fault.ErrBadInput, and never quote the input.
+// fault.NoKey.Err or fault.BadInput.Err, and never quote the input.
 type Deriver struct {
 	name            string
 	format          format.Rules
 	keyPath         *query.Expression // nil for the whole input
 	fingerprintPath *query.Expression // nil for none
+	kafkaDefault    func() (*Deriver, error)
 }
 
 // New checks rules. An error starts with the name of the field at fault.
@@ -48,6 +51,9 @@ func New(rules Rules) (*Deriver, error) {
 	if !format.Known(rules.Format) {
 		return nil, fmt.Errorf("Format: %q is not a known format", rules.Format) //nolint:staticcheck // It starts with a field's name.
 	}
+	d.kafkaDefault = sync.OnceValues(func() (*Deriver, error) {
+		return New(Rules{Name: rules.Name, KeyPath: source.Kafka.KeyPath("", rules.Format), Format: rules.Format})
+	})
 	var err error
 	if rules.KeyPath != "" {
 		if d.keyPath, err = query.Compile(rules.KeyPath, query.Key, d.format); err != nil {
@@ -99,22 +105,8 @@ func (d *Deriver) FromNode(tenant string, event canon.Node) (Identity, error) {
 	return d.withNode(key, event)
 }
 
-// TokenWithEvent derives an identity from a key that the user's function took
+// TokenWithNode derives an identity from a key that the user's function took
 // from event. Only a FingerprintPath gives it a fingerprint.
-func (d *Deriver) TokenWithEvent(tenant, token string, event []byte) (Identity, error) {
-	key, err := d.tokenKey(tenant, token)
-	if err != nil || d.fingerprintPath == nil {
-		return Identity{Key: key}, err
-	}
-	doc, err := ReadEvent(event)
-	if err != nil {
-		return Identity{}, err
-	}
-	defer doc.Release()
-	return d.withNode(key, doc.Root())
-}
-
-// TokenWithNode is TokenWithEvent for an event that has been read.
 func (d *Deriver) TokenWithNode(tenant, token string, event canon.Node) (Identity, error) {
 	key, err := d.tokenKey(tenant, token)
 	if err = cmp.Or(checkEvent(event), err); err != nil {
@@ -162,13 +154,13 @@ func (d *Deriver) selectFingerprint(root canon.Node) (fingerprint string, err er
 func (d *Deriver) keyError(err error, hint string) error {
 	switch {
 	case errors.Is(err, errEmptyInput):
-		return fault.NoKey("%w%s; send one that identifies the call", err, hint)
+		return fault.NoKey.Errorf("%w%s; send one that identifies the call", err, hint)
 	case isMissing(err):
-		return fault.NoKey("KeyPath %#q %w%s; "+missingRemedy, d.keyPath, err, hint)
+		return fault.NoKey.Errorf("KeyPath %#q %w%s; "+missingRemedy, d.keyPath, err, hint)
 	case d.keyPath == nil:
-		return fault.BadInput("the whole input cannot be the key: %w", err)
+		return fault.BadInput.Errorf("the whole input cannot be the key: %w", err)
 	}
-	return fault.BadInput("KeyPath %#q: %w", d.keyPath, err)
+	return fault.BadInput.Errorf("KeyPath %#q: %w", d.keyPath, err)
 }
 
 // identity joins a key to the outcome of taking its fingerprint. A missing
@@ -178,18 +170,18 @@ func (d *Deriver) identity(key, fingerprint string, err error) (Identity, error)
 	case err == nil:
 		return Identity{key, fingerprint}, nil
 	case isMissing(err):
-		return Identity{}, fault.BadInput("FingerprintPath %#q %w; "+missingRemedy, d.fingerprintPath, err)
+		return Identity{}, fault.BadInput.Errorf("FingerprintPath %#q %w; "+missingRemedy, d.fingerprintPath, err)
 	}
-	return Identity{}, fault.BadInput("FingerprintPath %#q: %w", d.fingerprintPath, err)
+	return Identity{}, fault.BadInput.Errorf("FingerprintPath %#q: %w", d.fingerprintPath, err)
 }
 
 func isMissing(err error) bool { return errors.As(err, new(query.MissingError)) }
 
-// ReadEvent is canon.Parse with an error that matches fault.ErrBadInput.
+// ReadEvent is canon.Parse with an error that matches fault.BadInput.Err.
 func ReadEvent(event []byte) (*canon.Document, error) {
 	doc, err := canon.Parse(canon.TrimBOM(event))
 	if err != nil {
-		return nil, fault.BadInput("cannot read the event: %w; correct it at the sender, as a retry cannot help", err)
+		return nil, fault.BadInput.Errorf("cannot read the event: %w; correct it at the sender, as a retry cannot help", err)
 	}
 	return doc, nil
 }

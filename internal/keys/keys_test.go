@@ -85,7 +85,7 @@ func TestMissingKeyIsExplained(t *testing.T) {
 		{"merge(a, b).id", `{"a":{"ID":1},"b":{}}`, `has "ID"`},
 	} {
 		_, err := deriver(t, keys.Rules{KeyPath: c.path}).FromEvent("", []byte(c.event))
-		assert.ErrorIs(t, err, fault.ErrNoKey, c)
+		assert.ErrorIs(t, err, fault.NoKey.Err, c)
 		assert.ErrorContains(t, err, c.want, c)
 	}
 }
@@ -122,7 +122,7 @@ func TestBadInputIsExplainedWithoutQuotingIt(t *testing.T) {
 		{"k", `{"k":1e1000000000}`, "exponent"},
 	} {
 		_, err := deriver(t, keys.Rules{KeyPath: c.path}).FromEvent("", []byte(c.event))
-		require.ErrorIs(t, err, fault.ErrBadInput, c)
+		require.ErrorIs(t, err, fault.BadInput.Err, c)
 		assert.ErrorContains(t, err, c.want, c)
 		assert.NotContains(t, err.Error(), "SECRET")
 	}
@@ -155,7 +155,7 @@ func TestKeyIsThatOfTheSelectedValue(t *testing.T) {
 func TestDifferentCallsGetDifferentKeys(t *testing.T) {
 	d := deriver(t, keys.Rules{})
 	token := func(d *keys.Deriver, tenant, token string) string {
-		id, err := d.TokenWithEvent(tenant, token, nil)
+		id, err := d.TokenWithValue(tenant, token, nil)
 		require.NoError(t, err)
 		return id.Key
 	}
@@ -193,7 +193,7 @@ func TestTokenIsASelectedString(t *testing.T) {
 	assert.Equal(t, keys.Identity{Key: id.Key}, plain)
 
 	_, err = d.FromToken("", "", 1)
-	assert.ErrorIs(t, err, fault.ErrNoKey)
+	assert.ErrorIs(t, err, fault.NoKey.Err)
 	_, err = d.FromToken("", "abc", nil)
 	assert.NoError(t, err)
 }
@@ -209,12 +209,12 @@ func TestFingerprintFailsOnlyWhenItWouldCheckNothing(t *testing.T) {
 	} {
 		d := deriver(t, keys.Rules{KeyPath: "id", FingerprintPath: path})
 		id, err := d.FromEvent("", []byte(event))
-		byToken, tokenErr := d.TokenWithEvent("", "t", []byte(event))
+		byToken, tokenErr := d.TokenWithValue("", "t", json.RawMessage(event))
 		assert.Equal(t, id.Fingerprint, byToken.Fingerprint)
 		assert.Equal(t, err, tokenErr)
 		if refused {
-			assert.ErrorIs(t, err, fault.ErrBadInput, path)
-			assert.NotErrorIs(t, err, fault.ErrNoKey, path)
+			assert.ErrorIs(t, err, fault.BadInput.Err, path)
+			assert.NotErrorIs(t, err, fault.NoKey.Err, path)
 			assert.ErrorContains(t, err, "FingerprintPath `"+path+"`")
 		} else {
 			assert.NoError(t, err, path)
@@ -237,7 +237,7 @@ func TestConcurrentCallsKeepTheirOwnBytes(t *testing.T) {
 				id, _ = d.FromValue("", map[string]string{"user": "u", "body": body})
 				assert.Equal(t, want, id.Key)
 				_, err := d.FromEvent("", []byte(`{"body":"1"}`))
-				assert.ErrorIs(t, err, fault.ErrNoKey)
+				assert.ErrorIs(t, err, fault.NoKey.Err)
 			}
 		})
 	}

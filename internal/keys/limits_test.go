@@ -51,7 +51,7 @@ func TestInputPastALimitIsRefusedInBoundedMemory(t *testing.T) {
 		"inflated sum": {"[*].powertools_base64_gzip(@)", "[" + strings.Repeat(inflatingTo(1)+",", 999) + "null]", "once inflated", canon.MaxSize + 8<<20},
 	} {
 		used, err := allocated(deriver(t, keys.Rules{KeyPath: c.path}), c.event)
-		assert.ErrorIs(t, err, fault.ErrBadInput, name)
+		assert.ErrorIs(t, err, fault.BadInput.Err, name)
 		assert.ErrorContains(t, err, c.want, name)
 		assert.Less(t, used, c.memory, name)
 	}

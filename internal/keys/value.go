@@ -30,7 +30,7 @@ func (d *Deriver) FromValue(tenant string, in any) (Identity, error) {
 	case err != nil:
 	case d.format.Shared:
 		if other, err := d.keyAs("", in, govalue.OtherSpelling); err != nil || other != key {
-			return Identity{}, fault.BadInput("the Powertools key depends on how the event was written, which this Go value no longer shows " +
+			return Identity{}, fault.BadInput.Errorf("the Powertools key depends on how the event was written, which this Go value no longer shows " +
 				"(whether a zero field was absent, or a float was 1 or 1.0): pass the raw event, or use pointers with omitempty and json.Number")
 		}
 	case encoded.Omitted && d.keyPath != nil && len(d.keyPath.Sifted()) > 0:
@@ -84,12 +84,12 @@ func (d *Deriver) FromToken(tenant, token string, in any) (Identity, error) {
 	defer encoded.Release()
 	encoded.AllowRounded()
 	if id.Fingerprint, err = d.hashFingerprint(encoded.Root()); err != nil {
-		return Identity{}, fault.BadInput("the whole input cannot be the fingerprint: %w", err)
+		return Identity{}, fault.BadInput.Errorf("the whole input cannot be the fingerprint: %w", err)
 	}
 	return id, nil
 }
 
-// TokenWithValue is TokenWithEvent for a Go value.
+// TokenWithValue is TokenWithNode for a Go value.
 func (d *Deriver) TokenWithValue(tenant, token string, in any) (Identity, error) {
 	key, err := d.tokenKey(tenant, token)
 	if err = cmp.Or(checkValue(in), err); err != nil {
@@ -130,4 +130,4 @@ func (d *Deriver) fingerprintAs(in any, zeros govalue.Zeros) (string, error) {
 	return d.selectFingerprint(encoded.Root())
 }
 
-func badValue(err error) error { return fault.BadInput("cannot encode the input: %w", err) }
+func badValue(err error) error { return fault.BadInput.Errorf("cannot encode the input: %w", err) }

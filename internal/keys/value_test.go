@@ -105,7 +105,7 @@ func TestZeroAmountIsAFingerprintOfItsOwn(t *testing.T) {
 		assert.NotEqual(t, zero.Fingerprint, five.Fingerprint, path)
 	}
 	_, err := deriver(t, keys.Rules{KeyPath: "user", FingerprintPath: "amont"}).FromValue("", payment{User: "u"})
-	assert.ErrorIs(t, err, fault.ErrBadInput)
+	assert.ErrorIs(t, err, fault.BadInput.Err)
 }
 
 func TestZeroKeepsItsPlaceInAList(t *testing.T) {
@@ -120,13 +120,13 @@ func TestZeroKeepsItsPlaceInAList(t *testing.T) {
 		assert.Equal(t, want, got, path)
 	}
 	_, err := deriver(t, keys.Rules{KeyPath: "[*].order"}).FromValue("", in)
-	assert.ErrorIs(t, err, fault.ErrNoKey)
+	assert.ErrorIs(t, err, fault.NoKey.Err)
 }
 
 func TestZeroFieldIsNoKey(t *testing.T) {
 	for _, path := range []string{"order", "[user, order]", ""} {
 		_, err := deriver(t, keys.Rules{KeyPath: path}).FromValue("", payment{})
-		assert.ErrorIs(t, err, fault.ErrNoKey)
+		assert.ErrorIs(t, err, fault.NoKey.Err)
 		assert.ErrorContains(t, err, "use a pointer")
 	}
 }
@@ -156,16 +156,16 @@ func TestLostDataIsRefusedOnlyWhereItIsHashed(t *testing.T) {
 			{}, {KeyPath: "details"}, {KeyPath: "[user, to_string(details)]"}, {KeyPath: "values(@)"}, {KeyPath: "user", FingerprintPath: "details"},
 		} {
 			_, err := deriver(t, rules).FromValue("", in)
-			assert.ErrorIs(t, err, fault.ErrBadInput, "%T %v", lossy, rules)
+			assert.ErrorIs(t, err, fault.BadInput.Err, "%T %v", lossy, rules)
 		}
 		d := deriver(t, keys.Rules{KeyPath: "user"})
 		_, err := d.FromToken("", "t", in)
-		assert.ErrorIs(t, err, fault.ErrBadInput)
+		assert.ErrorIs(t, err, fault.BadInput.Err)
 		_, err = d.FromValue("", in)
 		assert.NoError(t, err)
 	}
 	_, err := deriver(t, keys.Rules{}).FromValue("", hidden{"a"})
-	assert.ErrorIs(t, err, fault.ErrBadInput)
+	assert.ErrorIs(t, err, fault.BadInput.Err)
 }
 
 func TestRoundedIDIsRefused(t *testing.T) {
@@ -173,7 +173,7 @@ func TestRoundedIDIsRefused(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(`{"id":9007199254740993}`), &in))
 	d := deriver(t, keys.Rules{KeyPath: "id"})
 	_, err := d.FromValue("", in)
-	assert.ErrorIs(t, err, fault.ErrBadInput)
+	assert.ErrorIs(t, err, fault.BadInput.Err)
 	_, err = d.FromToken("", "t", in)
 	assert.NoError(t, err)
 }
@@ -187,7 +187,7 @@ func TestFilterSeesAZeroField(t *testing.T) {
 	assert.Equal(t, want, got)
 
 	_, err = deriver(t, keys.Rules{KeyPath: "[?order < `9`].order"}).FromValue("", []payment{{User: "a"}})
-	assert.ErrorIs(t, err, fault.ErrNoKey)
+	assert.ErrorIs(t, err, fault.NoKey.Err)
 }
 
 func TestWhatJSONLeavesOutChangesNoKey(t *testing.T) {
@@ -213,5 +213,5 @@ func TestWhatJSONLeavesOutChangesNoKey(t *testing.T) {
 		}
 	}
 	_, err = d.FromValue("", request{ID: 1, Meta: meta{card: "c"}})
-	assert.ErrorIs(t, err, fault.ErrBadInput)
+	assert.ErrorIs(t, err, fault.BadInput.Err)
 }

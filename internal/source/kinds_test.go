@@ -69,7 +69,7 @@ func TestEverySampleOfAWSIsJudged(t *testing.T) {
 		assert.Equal(t, want, kind.Flaw, name)
 		if _, err := keyOf(t, "", event); want == source.Sound {
 			assert.NoError(t, err, name)
-		} else if assert.ErrorIs(t, err, fault.ErrBadInput, name) {
+		} else if assert.ErrorIs(t, err, fault.BadInput.Err, name) {
 			assert.ErrorContains(t, err, kind.Remedy())
 			assert.NotContains(t, err.Error(), "idempotency.Wrap", "%s has no remedy of its own", name)
 		}
@@ -146,7 +146,7 @@ func TestAListIsJudgedByItsFirstElement(t *testing.T) {
 		"[" + retried["an AppSync request"] + "]":                                   "AppSync",
 	} {
 		_, err := keyOf(t, "", event)
-		assert.ErrorIs(t, err, fault.ErrBadInput)
+		assert.ErrorIs(t, err, fault.BadInput.Err)
 		assert.ErrorContains(t, err, remedy)
 	}
 }

@@ -35,7 +35,7 @@ func (r *Runner[Out]) Begin(ctx context.Context, request engine.Request) *Call[O
 	if r.disabled {
 		request.Refusal = nil
 	}
-	request.Unprotected = r.disabled || r.keyOptional && errors.Is(request.Refusal, fault.ErrNoKey)
+	request.Unprotected = r.disabled || r.keyOptional && errors.Is(request.Refusal, fault.NoKey.Err)
 	return r.begin(ctx, request)
 }
 

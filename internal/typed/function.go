@@ -17,10 +17,10 @@ import (
 // Function is a Runner that knows its input too: how to key it, and its hooks.
 type Function[In, Out any] struct {
 	Runner *Runner[Out]
+	Keys   *keys.Deriver
 
 	fn    func(context.Context, In) (Out, error)
 	hooks oncetype.Hooks[In, Out]
-	keys  *keys.Deriver
 	// unhashable is why an In cannot be its own fingerprint, where it has to be.
 	unhashable error
 	resumable  bool
@@ -34,7 +34,7 @@ func New[In, Out any](fn func(context.Context, In) (Out, error), config engine.C
 	if err != nil {
 		return nil, fmt.Errorf("Config.%w", err)
 	}
-	f := &Function[In, Out]{fn: fn, hooks: hooks, keys: deriver, resumable: config.Resumable}
+	f := &Function[In, Out]{fn: fn, hooks: hooks, Keys: deriver, resumable: config.Resumable}
 	unsavable := govalue.CheckType(reflect.TypeFor[In]())
 	switch {
 	case hooks.Key != nil && config.KeyPath != "":
@@ -67,7 +67,7 @@ func (f *Function[In, Out]) Do(ctx context.Context, id keys.Identity, refusal er
 	answer, err := f.Answer(ctx, call, input, f.fn)
 	if err == nil && wantJSON && answer.JSON == nil {
 		if answer.JSON, err = jsonio.Encode(answer.Out); err != nil {
-			return Answer[Out]{}, fault.ResultLost("the function succeeded, but its result is not JSON: %w", err)
+			return Answer[Out]{}, fault.ResultLost.Errorf("the function succeeded, but its result is not JSON: %w", err)
 		}
 	}
 	return answer, err

@@ -15,19 +15,19 @@ func (f *Function[In, Out]) Identify(ctx context.Context, input *Input[In]) (key
 	} else if input.event != nil {
 		return f.IdentifyEvent(ctx, input.event.Root(), input)
 	} else if f.hooks.Key == nil {
-		return f.keys.FromValue(keys.Tenant(ctx), input.Value)
+		return f.Keys.FromValue(keys.Tenant(ctx), input.Value)
 	}
 	token, err := f.hooks.Key(ctx, input.Value)
 	if err != nil {
 		return keys.Identity{}, err
 	}
-	return f.keys.TokenWithValue(keys.Tenant(ctx), token, input.Value)
+	return f.Keys.TokenWithValue(keys.Tenant(ctx), token, input.Value)
 }
 
 // IdentifyEvent needs the input only if the key comes from a hook.
 func (f *Function[In, Out]) IdentifyEvent(ctx context.Context, event canon.Node, input *Input[In]) (keys.Identity, error) {
 	if f.hooks.Key == nil {
-		return f.keys.FromNode(keys.Tenant(ctx), event)
+		return f.Keys.FromNode(keys.Tenant(ctx), event)
 	} else if err := input.decode(); err != nil {
 		return keys.Identity{}, err
 	}
@@ -35,13 +35,13 @@ func (f *Function[In, Out]) IdentifyEvent(ctx context.Context, event canon.Node,
 	if err != nil {
 		return keys.Identity{}, err
 	}
-	return f.keys.TokenWithNode(keys.Tenant(ctx), token, event)
+	return f.Keys.TokenWithNode(keys.Tenant(ctx), token, event)
 }
 
 // IdentifyToken is Identify for a Go value with the caller's own key.
 func (f *Function[In, Out]) IdentifyToken(ctx context.Context, token string, in In) (keys.Identity, error) {
 	if f.unhashable != nil {
-		return keys.Identity{}, fault.BadInput("the whole input is the fingerprint, but %w; set FingerprintPath", f.unhashable)
+		return keys.Identity{}, fault.BadInput.Errorf("the whole input is the fingerprint, but %w; set FingerprintPath", f.unhashable)
 	}
-	return f.keys.FromToken(keys.Tenant(ctx), token, in)
+	return f.Keys.FromToken(keys.Tenant(ctx), token, in)
 }

@@ -27,7 +27,7 @@ func (i *Input[In]) decode() error {
 	if i.event != nil && !i.decoded {
 		i.decoded = true
 		if i.Value, i.err = govalue.Decode[In](i.event.Root(), govalue.Floats); i.err != nil {
-			i.err = fault.BadInput("decoding the event: %w", i.err)
+			i.err = fault.BadInput.Errorf("decoding the event: %w", i.err)
 		}
 	}
 	return i.err

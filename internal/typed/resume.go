@@ -39,13 +39,13 @@ func encodeInput[In any](input *Input[In]) ([]byte, error) {
 		err = fmt.Errorf("it has %d bytes, and the limit is %d", len(data), journal.MaxSize/2)
 	}
 	if err != nil {
-		return nil, fault.BadInput("the input cannot be saved, as Config.Resumable asks: %w", err)
+		return nil, fault.BadInput.Errorf("the input cannot be saved, as Config.Resumable asks: %w", err)
 	}
 	return data, nil
 }
 
 func unreadable(cause error, format string, args ...any) error {
-	return fault.Store("%w, and is kept: %w", journal.UnreadableError(fmt.Sprintf(format, args...)), cause)
+	return fault.Store.Errorf("%w, and is kept: %w", journal.UnreadableError(fmt.Sprintf(format, args...)), cause)
 }
 
 // fromSavedInput runs fn on the input that was saved first, whoever brought this
@@ -75,7 +75,7 @@ func fromSavedInput[In, Out any](ctx context.Context, fn func(context.Context, I
 func (f *Function[In, Out]) Resume(ctx context.Context, key string) (outcome oncetype.Outcome, err error) {
 	request := engine.Request{Key: key, Resume: true}
 	if name := f.Runner.Engine.Config().Name; (&persistence.Record{Key: key}).Name() != name || f.Runner.disabled {
-		request.Refusal = fault.NoKey("%.600q is not the stored key of a protected call of %s", key, name)
+		request.Refusal = fault.NoKey.Errorf("%.600q is not the stored key of a protected call of %s", key, name)
 	}
 	call := f.Runner.begin(ctx, request)
 	defer func() { outcome = call.End(ctx, err) }()

@@ -98,13 +98,13 @@ func (t *task[Out]) replay(ctx context.Context, stored *engine.Stored, wantJSON 
 	switch {
 	case stored.Kind == result.Failed:
 		if t.answer.Failure, err = failure.Decode(ctx, stored.Data, t.key, t.runner.seal); err != nil {
-			return fault.Store("the call for %s failed for good, but its error cannot be read: %w", t.key, err)
+			return fault.Store.Errorf("the call for %s failed for good, but its error cannot be read: %w", t.key, err)
 		}
 		return nil
 	case stored.Kind == result.Lost:
-		return fault.ResultLost("the call for %s succeeded, but its result could not be stored", t.key)
+		return fault.ResultLost.Errorf("the call for %s succeeded, but its result could not be stored", t.key)
 	case stored.Kind != result.Value:
-		return fault.Store("the record of %s is completed, but holds no outcome", t.key)
+		return fault.Store.Errorf("the record of %s is completed, but holds no outcome", t.key)
 	}
 	data := stored.Data
 	if t.runner.seal != nil {
@@ -123,7 +123,7 @@ func (t *task[Out]) replay(ctx context.Context, stored *engine.Stored, wantJSON 
 		err = errors.New("it is not JSON")
 	}
 	if err != nil {
-		return fault.ResultLost("decoding the stored result of %s: %w", t.key, err)
+		return fault.ResultLost.Errorf("decoding the stored result of %s: %w", t.key, err)
 	}
 	return nil
 }

@@ -7,12 +7,14 @@ import (
 	"net"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -23,25 +25,12 @@ var (
 	aboutKeys = regexp.MustCompile(`(?i)\bkeys?\b|schema`)
 )
 
-// kindError also matches its kind, an error of package persistence, and keeps its
-// own message.
-type kindError struct {
-	error
-	kind error
-}
-
-func (e kindError) Unwrap() []error { return []error{e.error, e.kind} }
-
-func rejected(err error) error { return kindError{err, persistence.ErrRejected} }
+func rejected(err error) error { return fault.Tag(err, persistence.ErrRejected) }
 
 // explain puts the cause and its remedy in front of the SDK's error.
 func (s *Store) explain(operation string, err error) error {
 	advice, kind := s.diagnose(operation, err)
-	err = fmt.Errorf("dynamostore: %s: %w", advice, err)
-	if kind != nil {
-		return kindError{err, kind}
-	}
-	return err
+	return fault.Tag(fmt.Errorf("dynamostore: %s: %w", advice, err), kind)
 }
 
 // diagnose returns a nil kind if the request may have been applied.
@@ -120,11 +109,9 @@ func isConflict(code string) bool {
 }
 
 func isThrottle(code string) bool {
-	switch code {
-	case "ProvisionedThroughputExceeded", "ProvisionedThroughputExceededException", "ThrottlingError", "ThrottlingException", "RequestLimitExceeded":
-		return true
-	}
-	return false
+	return slices.Contains([]string{
+		"ProvisionedThroughputExceeded", "ProvisionedThroughputExceededException", "ThrottlingError", "ThrottlingException", "RequestLimitExceeded",
+	}, code)
 }
 
 func errorCode(err error) string {

@@ -23,7 +23,7 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, format uint8, lines string) {
 		l := newLayout(nil)
 		l.format = []persistence.Format{persistence.Native, persistence.PowertoolsPython, persistence.PowertoolsTypeScript}[format%3]
-		names := append([]string{l.StatusAttr, l.ExpiryAttr, l.LeaseAttr, l.FingerprintAttr, l.DataAttr}, ownAttrs()...)
+		names := append([]string{l.StatusAttr, l.ExpiryAttr, l.LeaseAttr, l.FingerprintAttr, l.DataAttr}, ownAttrs...)
 		it := l.key("key")
 		for line := range strings.SplitSeq(lines, "\n") {
 			if len(line) < 2 {

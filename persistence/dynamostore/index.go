@@ -26,42 +26,30 @@ const (
 	indexPageSize = 10
 )
 
-func indexAttrs() []types.AttributeDefinition {
-	return []types.AttributeDefinition{
+var (
+	indexAttrs = []types.AttributeDefinition{
 		{AttributeName: new(shardAttr), AttributeType: types.ScalarAttributeTypeS},
 		{AttributeName: new(startedAttr), AttributeType: types.ScalarAttributeTypeN},
 	}
-}
-
-func indexKeys() []types.KeySchemaElement {
-	return []types.KeySchemaElement{{AttributeName: new(shardAttr), KeyType: types.KeyTypeHash}, {AttributeName: new(startedAttr), KeyType: types.KeyTypeRange}}
-}
-
-func keysOnly() *types.Projection {
-	return &types.Projection{ProjectionType: types.ProjectionTypeKeysOnly}
-}
+	indexKeys = []types.KeySchemaElement{{AttributeName: new(shardAttr), KeyType: types.KeyTypeHash}, {AttributeName: new(startedAttr), KeyType: types.KeyTypeRange}}
+	keysOnly  = &types.Projection{ProjectionType: types.ProjectionTypeKeysOnly}
+)
 
 // AddIndex starts to build the [IndexName] on an existing table, unless that has
 // it already. The table stays in use, and listings scan it until the index is built.
 func AddIndex(ctx context.Context, client *dynamodb.Client, table string) error {
 	s := New(client, table, nil)
-	if s.invalid != nil {
-		return s.invalid
+	described, err := s.describe(ctx, client)
+	if err != nil || findIndex(described) != nil {
+		return err
 	}
-	got, err := client.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &table})
-	if err != nil {
-		return s.explain("DescribeTable", err)
-	}
-	if findIndex(got.Table) != nil {
-		return nil
-	}
-	create := &types.CreateGlobalSecondaryIndexAction{IndexName: new(IndexName), KeySchema: indexKeys(), Projection: keysOnly()}
-	if capacity := got.Table.ProvisionedThroughput; capacity != nil && aws.ToInt64(capacity.WriteCapacityUnits) > 0 {
+	create := &types.CreateGlobalSecondaryIndexAction{IndexName: new(IndexName), KeySchema: indexKeys, Projection: keysOnly}
+	if capacity := described.ProvisionedThroughput; capacity != nil && aws.ToInt64(capacity.WriteCapacityUnits) > 0 {
 		// An index with less would throttle its table.
 		create.ProvisionedThroughput = &types.ProvisionedThroughput{ReadCapacityUnits: capacity.ReadCapacityUnits, WriteCapacityUnits: capacity.WriteCapacityUnits}
 	}
 	_, err = client.UpdateTable(ctx, &dynamodb.UpdateTableInput{
-		TableName: &table, AttributeDefinitions: indexAttrs(), GlobalSecondaryIndexUpdates: []types.GlobalSecondaryIndexUpdate{{Create: create}},
+		TableName: &table, AttributeDefinitions: indexAttrs, GlobalSecondaryIndexUpdates: []types.GlobalSecondaryIndexUpdate{{Create: create}},
 	})
 	if err != nil {
 		return s.explain("UpdateTable", err)
@@ -117,20 +105,16 @@ func (s *Store) shardReader(client dynamodb.QueryAPIClient, query persistence.Qu
 		if err != nil {
 			return sectionPage{}, s.explain("Query", fmt.Errorf("reading its index %s: %w", IndexName, err))
 		}
-		page := sectionPage{persistence.Page{Examined: len(got.Items)}, got.LastEvaluatedKey}
+		var items []item
 		for _, entry := range got.Items {
 			// The store's own Get sends once, where a listing needs the client's retries.
-			key := s.layout.recordKey(entry)
-			found, err := s.client.GetItem(ctx, &dynamodb.GetItemInput{TableName: &s.table, Key: s.layout.key(key), ConsistentRead: new(true)})
+			found, err := s.getItem(ctx, s.layout.recordKey(entry))
 			if err != nil {
-				return sectionPage{}, s.explain("GetItem", err)
+				return sectionPage{}, err
+			} else if len(found) > 0 {
+				items = append(items, found)
 			}
-			if len(found.Item) == 0 {
-				continue
-			}
-			record, err := s.decode(key, found.Item)
-			page.add(query, record, err)
 		}
-		return page, nil
+		return s.pageOf(query, items, int32(len(got.Items)), got.LastEvaluatedKey), nil
 	}
 }

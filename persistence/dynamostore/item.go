@@ -36,9 +36,7 @@ const (
 	startedAttr = "unfinished_since"
 )
 
-func ownAttrs() []string {
-	return []string{versionAttr, attemptAttr, releasedAttr, ownerAttr, revisionAttr, nonceAttr, encodingAttr, savedAttr, completedAttr, shardAttr, startedAttr}
-}
+var ownAttrs = []string{versionAttr, attemptAttr, releasedAttr, ownerAttr, revisionAttr, nonceAttr, encodingAttr, savedAttr, completedAttr, shardAttr, startedAttr}
 
 func text(s string) types.AttributeValue { return &types.AttributeValueMemberS{Value: s} }
 
@@ -170,7 +168,7 @@ func (l *layout) checkNames(r *itemReader) {
 		}
 		var missing string
 		switch {
-		case slices.Contains(ownAttrs(), name), strings.HasPrefix(name, "aws:"): // as global tables add
+		case slices.Contains(ownAttrs, name), strings.HasPrefix(name, "aws:"): // as global tables add
 			continue
 		case r.item[l.DataAttr] == nil && r.text(l.StatusAttr) == string(persistence.Completed):
 			missing = l.DataAttr

@@ -13,7 +13,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lambdaonce/lambdaonce/internal/format"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -169,7 +168,7 @@ func (s *Store) segmentReader(client dynamodb.ScanAPIClient, query persistence.Q
 // halfReader splits a function's keys at a random one. A scan of a single
 // partition has one segment, and so would always start at the same key.
 func (s *Store) halfReader(client dynamodb.QueryAPIClient, query persistence.Query) sectionReader {
-	l, digest := &s.layout, format.Of(s.layout.format).Digest
+	l, digest := &s.layout, s.layout.rules.Digest
 	if digest == nil {
 		digest = hex.EncodeToString
 	}
@@ -199,18 +198,13 @@ func (l *layout) inProgress() (filter string, names map[string]string, values it
 func (s *Store) pageOf(query persistence.Query, items []item, examined int32, last item) sectionPage {
 	page := sectionPage{persistence.Page{Examined: max(int(examined), len(items))}, last}
 	for _, found := range items {
-		record, err := s.decode(s.layout.recordKey(found), found)
-		page.add(query, record, err)
+		if record, err := s.decode(s.layout.recordKey(found), found); err != nil {
+			page.Unreadable = append(page.Unreadable, err)
+		} else if query.Matches(record, time.Now()) {
+			page.Records = append(page.Records, *record)
+		}
 	}
 	return page
-}
-
-func (p *sectionPage) add(query persistence.Query, record *persistence.Record, unreadable error) {
-	if unreadable != nil {
-		p.Unreadable = append(p.Unreadable, unreadable)
-	} else if query.Matches(record, time.Now()) {
-		p.Records = append(p.Records, *record)
-	}
 }
 
 // recordKeyAttr names the part of the primary key that holds a record's key.

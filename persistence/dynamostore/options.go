@@ -86,7 +86,7 @@ func (l *layout) validate() error {
 	}
 
 	usedBy := map[string]string{}
-	for _, name := range ownAttrs() {
+	for _, name := range ownAttrs {
 		usedBy[name] = "the library itself"
 	}
 	for _, attr := range []struct{ field, name string }{

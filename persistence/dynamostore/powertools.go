@@ -133,17 +133,9 @@ func plainValue(value types.AttributeValue) any {
 	case *types.AttributeValueMemberBS:
 		return v.Value
 	case *types.AttributeValueMemberNS:
-		numbers := make([]json.Number, len(v.Value))
-		for i, n := range v.Value {
-			numbers[i] = json.Number(n)
-		}
-		return numbers
+		return convert(v.Value, func(n string) json.Number { return json.Number(n) })
 	case *types.AttributeValueMemberL:
-		elements := make([]any, len(v.Value))
-		for i, element := range v.Value {
-			elements[i] = plainValue(element)
-		}
-		return elements
+		return convert(v.Value, plainValue)
 	case *types.AttributeValueMemberM:
 		members := make(map[string]any, len(v.Value))
 		for name, member := range v.Value {
@@ -152,4 +144,12 @@ func plainValue(value types.AttributeValue) any {
 		return members
 	}
 	return json.RawMessage{}
+}
+
+func convert[From, To any](list []From, one func(From) To) []To {
+	converted := make([]To, len(list))
+	for i, element := range list {
+		converted[i] = one(element)
+	}
+	return converted
 }

@@ -46,12 +46,7 @@ type Store struct {
 // [Store.Validate], and so when a function is wrapped.
 func New(client Client, table string, options *Options) *Store {
 	s := &Store{client: client, pool: new(pool), table: table, layout: newLayout(options)}
-	s.invalid = s.validate(client)
-	return s
-}
-
-func (s *Store) validate(client any) error {
-	var err error
+	err := s.layout.validate()
 	switch value := reflect.ValueOf(client); {
 	case client == nil, value.Kind() == reflect.Pointer && value.IsNil():
 		err = errors.New("the client is nil")
@@ -59,13 +54,11 @@ func (s *Store) validate(client any) error {
 		err = errors.New("the table name is empty: is the variable that holds it set?")
 	case !tableName.MatchString(s.table):
 		err = fmt.Errorf("the table name %q is neither an ARN nor made of letters, digits, '_', '-' and '.'", s.table)
-	default:
-		err = s.layout.validate()
 	}
 	if err != nil {
-		return rejected(fmt.Errorf("dynamostore: %w", err))
+		s.invalid = rejected(fmt.Errorf("dynamostore: %w", err))
 	}
-	return nil
+	return s
 }
 
 // Validate implements [persistence.Validator].
@@ -91,18 +84,19 @@ func (s *Store) Get(ctx context.Context, key string) (*persistence.Record, error
 	if s.invalid != nil {
 		return nil, s.invalid
 	}
-	got, err := s.client.GetItem(ctx, &dynamodb.GetItemInput{
-		TableName:      &s.table,
-		Key:            s.layout.key(key),
-		ConsistentRead: new(true),
-	}, s.pool.configure)
+	found, err := s.getItem(ctx, key, s.pool.configure)
+	if len(found) == 0 {
+		return nil, err
+	}
+	return s.decode(key, found)
+}
+
+func (s *Store) getItem(ctx context.Context, key string, options ...func(*dynamodb.Options)) (item, error) {
+	got, err := s.client.GetItem(ctx, &dynamodb.GetItemInput{TableName: &s.table, Key: s.layout.key(key), ConsistentRead: new(true)}, options...)
 	if err != nil {
 		return nil, s.explain("GetItem", err)
 	}
-	if len(got.Item) == 0 {
-		return nil, nil
-	}
-	return s.decode(key, got.Item)
+	return got.Item, nil
 }
 
 // Put implements [persistence.Store] with one PutItem, whose refusal carries

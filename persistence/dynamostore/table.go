@@ -10,6 +10,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
+	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 const tablePollInterval = 250 * time.Millisecond
@@ -28,8 +31,8 @@ func CreateTable(ctx context.Context, client *dynamodb.Client, table string, opt
 		input.KeySchema = append(input.KeySchema, types.KeySchemaElement{AttributeName: &name, KeyType: roles[i]})
 		input.AttributeDefinitions = append(input.AttributeDefinitions, types.AttributeDefinition{AttributeName: &name, AttributeType: types.ScalarAttributeTypeS})
 	}
-	input.AttributeDefinitions = append(input.AttributeDefinitions, indexAttrs()...)
-	input.GlobalSecondaryIndexes = []types.GlobalSecondaryIndex{{IndexName: new(IndexName), KeySchema: indexKeys(), Projection: keysOnly()}}
+	input.AttributeDefinitions = append(input.AttributeDefinitions, indexAttrs...)
+	input.GlobalSecondaryIndexes = []types.GlobalSecondaryIndex{{IndexName: new(IndexName), KeySchema: indexKeys, Projection: keysOnly}}
 	if _, err := client.CreateTable(ctx, input); err != nil && errorCode(err) != "ResourceInUseException" {
 		return s.explain("CreateTable", err)
 	}
@@ -61,10 +64,8 @@ func (s *Store) awaitTable(ctx context.Context, client *dynamodb.Client) (*types
 		case err == nil && got.Table.TableStatus != types.TableStatusCreating:
 			return got.Table, nil
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, tablePollInterval, nil) {
 			return nil, ctx.Err()
-		case <-time.After(tablePollInterval):
 		}
 	}
 }
@@ -102,34 +103,22 @@ func (s *Store) ttlAttr(ctx context.Context, client *dynamodb.Client) (string, e
 	return aws.ToString(ttl.AttributeName), nil
 }
 
-// Finding is something wrong with a table.
-type Finding struct {
-	// Check is "keys", "index", "ttl" or "replicas".
-	Check string
-	// Severe says that calls fail or may run twice. The other findings cost
-	// money or rule out a feature.
-	Severe bool
-	// Message gives the problem and its remedy.
-	Message string
-}
+// Finding is something wrong with a table. Its Check is "keys", "index", "ttl" or "replicas".
+type Finding = persistence.Finding
 
 // CheckTable compares a table with the options. A sound table has no findings,
 // with or without the [IndexName].
 func CheckTable(ctx context.Context, client *dynamodb.Client, table string, options *Options) ([]Finding, error) {
 	s := New(client, table, options)
-	if s.invalid != nil {
-		return nil, s.invalid
-	}
-	got, err := client.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &table})
+	described, err := s.describe(ctx, client)
 	if err != nil {
-		return nil, s.explain("DescribeTable", err)
+		return nil, err
 	}
-
-	findings := indexFindings(got.Table)
-	if problem := s.layout.keyProblem(got.Table); problem != "" {
+	findings := indexFindings(described)
+	if problem := s.layout.keyProblem(described); problem != "" {
 		findings = append(findings, Finding{Check: "keys", Severe: true, Message: problem})
 	}
-	if hasNoTTL(got.Table) {
+	if hasNoTTL(described) {
 		return append(findings, Finding{Check: "replicas", Message: "a strongly consistent global table has neither transactions nor TTL: " +
 			"attached writes fail on it, and expired records take up space until you delete them"}), nil
 	}
@@ -139,7 +128,27 @@ func CheckTable(ctx context.Context, client *dynamodb.Client, table string, opti
 	case attr != s.layout.ExpiryAttr:
 		findings = append(findings, Finding{Check: "ttl", Message: s.layout.ttlProblem(attr)})
 	}
-	return append(findings, replicaFindings(got.Table)...), nil
+	var regions []string
+	for _, replica := range described.Replicas {
+		regions = append(regions, aws.ToString(replica.RegionName))
+	}
+	if len(regions) > 0 {
+		findings = append(findings, Finding{Check: "replicas", Severe: true, Message: "the table is replicated (" + strings.Join(regions, ", ") +
+			") with eventual consistency, so two Regions can both claim a key: send each key to one Region, " +
+			"or use strong consistency, which has neither transactions nor TTL"})
+	}
+	return findings, nil
+}
+
+func (s *Store) describe(ctx context.Context, client *dynamodb.Client) (*types.TableDescription, error) {
+	if s.invalid != nil {
+		return nil, s.invalid
+	}
+	got, err := client.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &s.table})
+	if err != nil {
+		return nil, s.explain("DescribeTable", err)
+	}
+	return got.Table, nil
 }
 
 func describeKeys(table *types.TableDescription, schema []types.KeySchemaElement) string {
@@ -174,17 +183,4 @@ func (l *layout) ttlProblem(attr string) string {
 // hasNoTTL reports whether DynamoDB refuses to turn on the table's TTL.
 func hasNoTTL(table *types.TableDescription) bool {
 	return table.MultiRegionConsistency == types.MultiRegionConsistencyStrong
-}
-
-func replicaFindings(table *types.TableDescription) []Finding {
-	if len(table.Replicas) == 0 {
-		return nil
-	}
-	regions := make([]string, len(table.Replicas))
-	for i, replica := range table.Replicas {
-		regions[i] = aws.ToString(replica.RegionName)
-	}
-	return []Finding{{Check: "replicas", Severe: true, Message: fmt.Sprintf(
-		"the table is replicated (%s) with eventual consistency, so two Regions can both claim a key: send each key to one Region, or use strong consistency, which has neither transactions nor TTL",
-		strings.Join(regions, ", "))}}
 }

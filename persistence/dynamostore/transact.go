@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -40,7 +41,7 @@ func (s *Store) Commit(ctx context.Context, record persistence.Record, when pers
 			return s.refusal(ctx, record.Key, cancelled.CancellationReasons[0].Item)
 		case i > 0 && i <= len(actions):
 			if passes(code) {
-				err = kindError{err, persistence.ErrUnavailable}
+				err = fault.Tag(err, persistence.ErrUnavailable)
 			}
 			return &persistence.WriteError{Index: i - 1, Target: actions[i-1].String(), Reason: code, Err: err}
 		}

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
+	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -27,15 +29,6 @@ var errColumns = errors.New("the columns differ")
 type unsentError struct{ error }
 
 func (e unsentError) Unwrap() error { return e.error }
-
-// classified is an error that also matches one of package persistence, or none.
-type classified struct {
-	error
-	class error
-}
-
-func (e classified) Is(target error) bool { return target == e.class }
-func (e classified) Unwrap() error        { return e.error }
 
 // sqlState returns the server's code for an error of pgx or lib/pq, or "".
 func sqlState(err error) string {
@@ -58,12 +51,7 @@ func lostStatement(err error) bool { return hasCode(err, "42P05", "26000") }
 // hasCode takes whole codes, or the two characters of a class.
 func hasCode(err error, codes ...string) bool {
 	state := sqlState(err)
-	for _, code := range codes {
-		if strings.HasPrefix(state, code) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(codes, func(code string) bool { return strings.HasPrefix(state, code) })
 }
 
 // explain adds the cause and its remedy to an error, which may be nil.
@@ -75,7 +63,7 @@ func (s *Store) explain(ctx context.Context, err error) error {
 	if ended := ctx.Err(); ended != nil && !errors.Is(err, ended) {
 		err = fmt.Errorf("%w: %w", ended, err)
 	}
-	return classified{fmt.Errorf("pgstore: %s: %w", advice, err), class}
+	return fault.Tag(fmt.Errorf("pgstore: %s: %w", advice, err), class)
 }
 
 // diagnose gives no class to an error after which a write may have been applied.

@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -125,12 +126,11 @@ func (t *pgxTx) handle() any { return t.lent }
 
 // commit takes one round trip. The server skips the COMMIT after an error.
 func (t *pgxTx) commit(ctx context.Context, last []statement) error {
-	if t.gate.shut(ctx) {
+	err := t.gate.shut(ctx)
+	if errors.Is(err, errBusy) {
 		dropPgx(t.conn)
-		return errBusy
-	}
-	err := errOwnRollback
-	if !t.gate.rolledBack.Load() {
+		return err
+	} else if err == nil {
 		var batch pgx.Batch
 		for _, s := range last {
 			batch.Queue(s.sql, s.args...)
@@ -143,7 +143,7 @@ func (t *pgxTx) commit(ctx context.Context, last []statement) error {
 }
 
 func (t *pgxTx) rollback(ctx context.Context) {
-	if t.gate.shut(ctx) || ctx.Err() != nil {
+	if errors.Is(t.gate.shut(ctx), errBusy) || ctx.Err() != nil {
 		dropPgx(t.conn)
 	} else {
 		t.release(ctx, nil)

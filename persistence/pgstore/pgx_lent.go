@@ -2,62 +2,10 @@ package pgstore
 
 import (
 	"context"
-	"errors"
-	"sync"
-	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
-
-var errConcurrent = errors.New("pgstore: the transaction runs one statement at a time: close the rows of the last one first")
-
-// gate lets one statement at a time reach a lent connection. A goroutine that
-// outlives its function, as under http.TimeoutHandler, then cannot race with the
-// rollback, nor write in the transaction of the connection's next user.
-type gate struct {
-	rolledBack atomic.Bool
-	pulse      *pulse
-
-	mu           sync.Mutex // guards the rest
-	busy, closed bool
-}
-
-// enter returns a function that ends the statement, and may be repeated.
-func (g *gate) enter(ctx context.Context, statements ...string) (leave func(), err error) {
-	if err := checkStatements(statements...); err != nil {
-		return nil, err
-	} else if err := g.pulse.pause(ctx); err != nil {
-		return nil, err
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.closed || g.rolledBack.Load() {
-		err = pgx.ErrTxClosed
-	} else if g.busy {
-		err = errConcurrent
-	}
-	if err != nil {
-		g.pulse.resume()
-		return nil, err
-	}
-	g.busy = true
-	return sync.OnceFunc(func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.busy = false
-		g.pulse.resume()
-	}), nil
-}
-
-// shut admits no more statements, and reports whether one is still running.
-func (g *gate) shut(ctx context.Context) (busy bool) {
-	g.pulse.stop(ctx)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.closed = true
-	return g.busy
-}
 
 func through[T any](ctx context.Context, g *gate, run func() (T, error), statements ...string) (none T, err error) {
 	leave, err := g.enter(ctx, statements...)

@@ -7,7 +7,6 @@ import (
 	sqldriver "database/sql/driver"
 	"io"
 	"reflect"
-	"sync/atomic"
 	"time"
 )
 
@@ -18,13 +17,10 @@ type lentConn struct {
 	real   *sql.Tx
 	db     *sql.DB
 	handle *sql.Tx
-	pulse  *pulse
+	gate   gate
 	// lent ends when the transaction is taken back, and with it any statement.
 	lent context.Context
 	end  context.CancelFunc
-
-	running    atomic.Int32 // statements, and their open rows
-	rolledBack atomic.Bool
 }
 
 func lend(ctx context.Context, real *sql.Tx, silence time.Duration) (_ *lentConn, err error) {
@@ -36,7 +32,7 @@ func lend(ctx context.Context, real *sql.Tx, silence time.Duration) (_ *lentConn
 		c.db.Close()
 		return nil, err
 	}
-	c.pulse = startPulse(silence, func(ctx context.Context) error {
+	c.gate.pulse = startPulse(silence, func(ctx context.Context) error {
 		_, err := real.ExecContext(ctx, pingSQL)
 		return err
 	})
@@ -44,37 +40,33 @@ func lend(ctx context.Context, real *sql.Tx, silence time.Duration) (_ *lentConn
 }
 
 // takeBack ends the function's use, and says why that may not be committed.
-func (c *lentConn) takeBack(ctx context.Context) (err error) {
-	c.pulse.stop(ctx)
-	if c.rolledBack.Load() {
-		err = errOwnRollback
-	} else if c.running.Load() > 0 {
-		err = errBusy
-	}
+func (c *lentConn) takeBack(ctx context.Context) error {
+	err := c.gate.shut(ctx)
 	c.end()
 	_ = c.handle.Rollback() // It waits for the statements, and closes their rows.
 	_ = c.db.Close()
 	return err
 }
 
-// enter counts a statement, and gives it a context that takeBack ends.
+// enter lets a statement through the gate, with a context that takeBack ends.
 func (c *lentConn) enter(ctx context.Context, statements ...string) (_ context.Context, leave func(), _ error) {
-	if err := checkStatements(statements...); err != nil {
-		return nil, nil, err
-	} else if c.running.Load() > 0 { // The real driver would say only "bad connection".
-		return nil, nil, errConcurrent
-	} else if err := c.pulse.pause(ctx); err != nil {
+	passed, err := c.gate.enter(ctx, statements...)
+	if err != nil {
 		return nil, nil, err
 	}
-	c.running.Add(1)
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(c.lent, cancel)
-	return ctx, func() {
-		stop()
-		cancel()
-		c.running.Add(-1)
-		c.pulse.resume()
-	}, nil
+	return ctx, func() { stop(); cancel(); passed() }, nil
+}
+
+// whole runs a statement that leaves no rows open.
+func whole[T any](ctx context.Context, c *lentConn, run func(context.Context) (T, error), statements ...string) (none T, _ error) {
+	ctx, leave, err := c.enter(ctx, statements...)
+	if err != nil {
+		return none, err
+	}
+	defer leave()
+	return run(ctx)
 }
 
 func (c *lentConn) Connect(context.Context) (sqldriver.Conn, error) { return c, nil }
@@ -85,7 +77,7 @@ func (c *lentConn) Close() error                                    { return nil
 func (c *lentConn) Commit() error                                   { return errOwnCommit }
 
 func (c *lentConn) Rollback() error {
-	c.rolledBack.Store(true)
+	c.gate.rolledBack.Store(true)
 	return nil
 }
 
@@ -93,12 +85,9 @@ func (c *lentConn) Rollback() error {
 func (c *lentConn) CheckNamedValue(*sqldriver.NamedValue) error { return nil }
 
 func (c *lentConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
-	ctx, leave, err := c.enter(ctx, query)
-	if err != nil {
-		return nil, err
-	}
-	defer leave()
-	return c.real.ExecContext(ctx, query, arguments(args)...)
+	return whole(ctx, c, func(ctx context.Context) (sql.Result, error) {
+		return c.real.ExecContext(ctx, query, arguments(args)...)
+	}, query)
 }
 
 func (c *lentConn) QueryContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Rows, error) {
@@ -131,12 +120,7 @@ func (c *lentConn) Prepare(query string) (sqldriver.Stmt, error) {
 }
 
 func (c *lentConn) PrepareContext(ctx context.Context, query string) (sqldriver.Stmt, error) {
-	ctx, leave, err := c.enter(ctx, query)
-	if err != nil {
-		return nil, err
-	}
-	defer leave()
-	real, err := c.real.PrepareContext(ctx, query)
+	real, err := whole(ctx, c, func(ctx context.Context) (*sql.Stmt, error) { return c.real.PrepareContext(ctx, query) }, query)
 	return lentStmt{conn: c, real: real}, err
 }
 
@@ -160,12 +144,7 @@ func (s lentStmt) Close() error  { return s.real.Close() }
 func (s lentStmt) NumInput() int { return -1 }
 
 func (s lentStmt) ExecContext(ctx context.Context, args []sqldriver.NamedValue) (sqldriver.Result, error) {
-	ctx, leave, err := s.conn.enter(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer leave()
-	return s.real.ExecContext(ctx, arguments(args)...)
+	return whole(ctx, s.conn, func(ctx context.Context) (sql.Result, error) { return s.real.ExecContext(ctx, arguments(args)...) })
 }
 
 func (s lentStmt) QueryContext(ctx context.Context, args []sqldriver.NamedValue) (sqldriver.Rows, error) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -143,5 +144,5 @@ func (r *row) record() (*persistence.Record, error) {
 }
 
 func (r *row) unreadable(why string) error {
-	return classified{fmt.Errorf("pgstore: cannot read the row of %q: %s", r.Key, why), persistence.ErrRejected}
+	return fault.Tag(fmt.Errorf("pgstore: cannot read the row of %q: %s", r.Key, why), persistence.ErrRejected)
 }

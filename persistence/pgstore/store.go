@@ -29,6 +29,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -170,7 +171,7 @@ func (s *Store) Put(ctx context.Context, record persistence.Record, when persist
 		}
 		seen = stored // It has expired, or came or went during the statement.
 	}
-	return classified{fmt.Errorf("pgstore: the row of %q keeps changing", record.Key), persistence.ErrUnavailable}
+	return fault.Tag(fmt.Errorf("pgstore: the row of %q keeps changing", record.Key), persistence.ErrUnavailable)
 }
 
 // write replaces the row seen, or adds one if that is nil. Failing that, it
@@ -210,8 +211,8 @@ func (s *Store) evict(ctx context.Context, seen *persistence.Record) error {
 }
 
 func lockedError(key string) error {
-	return classified{fmt.Errorf("pgstore: an open transaction holds the row of %q: wait for it, or end its session", key),
-		persistence.ErrUnavailable}
+	return fault.Tag(fmt.Errorf("pgstore: an open transaction holds the row of %q: wait for it, or end its session", key),
+		persistence.ErrUnavailable)
 }
 
 // finds reports whether the statement returns a row.
@@ -239,7 +240,7 @@ func query[Row any](ctx context.Context, s *Store, name string, scan func(scanne
 // send repeats a request while it loses races, and explains its error.
 func (s *Store) send(ctx context.Context, request func() error) error {
 	if s.invalid != nil {
-		return classified{s.invalid, persistence.ErrRejected}
+		return fault.Tag(s.invalid, persistence.ErrRejected)
 	}
 	err := request()
 	for try := 1; try < maxRaces && (lostRace(err) || lostStatement(err)); try++ {

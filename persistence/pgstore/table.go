@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
 //go:embed sql/schema.sql
@@ -54,27 +56,19 @@ func (s *Store) CreateTable(ctx context.Context) error {
 }
 
 // Finding is a problem with the table, the role or the server.
-type Finding struct {
-	// Check is one word for the problem, such as "indexes".
-	Check string
-	// Severe says that calls fail or may run twice. The other findings cost time
-	// or space.
-	Severe bool
-	// Message gives the problem and its remedy.
-	Message string
-}
+type Finding = persistence.Finding
 
 var findings = []Finding{
-	{"columns", true, "the table lacks some of the store's columns: choose another Options.Table, and create that"},
-	{"key", true, `the column "key" has no unique index, so calls fail: make it the primary key`},
-	{"collation", true, `the column "key" is not in the "C" collation, so listings miss records: alter its type to text COLLATE "C"`},
-	{"unlogged", true, "the table is unlogged, so a crash empties it and calls run again: ALTER TABLE ... SET LOGGED"},
-	{"durability", true, "synchronous_commit or fsync is off, so a crash loses results and calls run again: turn both on"},
-	{"read-only", true, "the session is read-only, as on a replica: connect to the primary"},
-	{"privileges", true, "this role cannot make calls: grant it SELECT, INSERT and UPDATE on the table"},
-	{"delete", false, "this role cannot delete expired rows: grant DELETE on the table to the role that does"},
-	{"indexes", false, "an index is missing, so listing or deleting reads the whole table: create the table again, which keeps its rows"},
-	{"overdue", false, "rows that expired two days ago are still there: run the sweeper or Store.DeleteExpired on a schedule"},
+	{Check: "columns", Severe: true, Message: "the table lacks some of the store's columns: choose another Options.Table, and create that"},
+	{Check: "key", Severe: true, Message: `the column "key" has no unique index, so calls fail: make it the primary key`},
+	{Check: "collation", Severe: true, Message: `the column "key" is not in the "C" collation, so listings miss records: alter its type to text COLLATE "C"`},
+	{Check: "unlogged", Severe: true, Message: "the table is unlogged, so a crash empties it and calls run again: ALTER TABLE ... SET LOGGED"},
+	{Check: "durability", Severe: true, Message: "synchronous_commit or fsync is off, so a crash loses results and calls run again: turn both on"},
+	{Check: "read-only", Severe: true, Message: "the session is read-only, as on a replica: connect to the primary"},
+	{Check: "privileges", Severe: true, Message: "this role cannot make calls: grant it SELECT, INSERT and UPDATE on the table"},
+	{Check: "delete", Message: "this role cannot delete expired rows: grant DELETE on the table to the role that does"},
+	{Check: "indexes", Message: "an index is missing, so listing or deleting reads the whole table: create the table again, which keeps its rows"},
+	{Check: "overdue", Message: "rows that expired two days ago are still there: run the sweeper or Store.DeleteExpired on a schedule"},
 }
 
 // CheckTable looks at the table as this store's role sees it. A sound table has

@@ -5,11 +5,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -29,35 +29,12 @@ func Tx(ctx context.Context) (pgx.Tx, error) { return persistence.HandleFrom[pgx
 // itself: its Stmt method refuses those of the DB.
 func SQLTx(ctx context.Context) (*sql.Tx, error) { return persistence.HandleFrom[*sql.Tx](ctx) }
 
-// ending matches a statement that ends a transaction, or with its group only a savepoint.
-var ending = regexp.MustCompile(`(?is)^(?:\s|--[^\n]*\n|/\*[^*]*\*/)*(?:commit|end|abort|rollback(?:\s+(?:work|transaction))?(\s+to)?)\b`)
-
-// checkStatements refuses to end the transaction, after which writes would commit
-// without the result, and again with a retry.
-func checkStatements(statements ...string) error {
-	for _, statement := range statements {
-		if match := ending.FindStringSubmatch(statement); match != nil && match[1] == "" {
-			return errOwnEnd
-		}
-	}
-	return nil
-}
-
 var isolationLevels = map[sql.IsolationLevel]pgx.TxIsoLevel{
 	sql.LevelDefault:        "",
 	sql.LevelReadCommitted:  pgx.ReadCommitted,
 	sql.LevelRepeatableRead: pgx.RepeatableRead,
 	sql.LevelSerializable:   pgx.Serializable,
 }
-
-var (
-	errOwnCommit = errors.New("pgstore: this transaction commits with the result: remove the call to Commit")
-	errOwnEnd    = errors.New("pgstore: this transaction commits with the result, and an error rolls it back: remove the statement that ends it")
-
-	errOwnRollback = errors.New("the function called Rollback and then returned a result: " +
-		"remove the call, deferred or not, and return an error to roll back")
-	errBusy = errors.New("the function returned while a statement was running or its rows were open: close them first")
-)
 
 // driverTx is a driver's open transaction. Both of its ends give the connection back.
 type driverTx interface {
@@ -119,8 +96,8 @@ func (t *transaction) Commit(ctx context.Context, records ...persistence.Record)
 		err = fmt.Errorf("a statement failed and the function still returned a result: return its error, or put it in a savepoint: %w", err)
 	case hasCode(err, notNullViolation) && strings.Contains(err.Error(), t.store.options.Table):
 		// Its writes may be committed, so this is no plain rollback.
-		return classified{errors.New("pgstore: the function ended its transaction by a statement of its own, which may have committed writes: remove that"),
-			persistence.ErrRejected}
+		return fault.Tag(errors.New("pgstore: the function ended its transaction by a statement of its own, which may have committed writes: remove that"),
+			persistence.ErrRejected)
 	case lostRace(err):
 		err = fmt.Errorf("a concurrent transaction won: try again: %w", err)
 	case hasCode(err, "23", "P0"):
@@ -128,5 +105,5 @@ func (t *transaction) Commit(ctx context.Context, records ...persistence.Record)
 	default:
 		return t.store.explain(ctx, err)
 	}
-	return classified{fmt.Errorf("pgstore: %w", err), persistence.ErrRolledBack}
+	return fault.Tag(fmt.Errorf("pgstore: %w", err), persistence.ErrRolledBack)
 }

@@ -32,13 +32,8 @@ func encode(record *persistence.Record) []any {
 	return fields
 }
 
-func expiryField(record *persistence.Record) string {
-	return timeField(record.Expires, time.Time.Unix)
-}
-
-func leaseField(record *persistence.Record) string {
-	return timeField(record.LeaseEnd, time.Time.UnixMilli)
-}
+func expiryField(r *persistence.Record) string { return timeField(r.Expires, time.Time.Unix) }
+func leaseField(r *persistence.Record) string  { return timeField(r.LeaseEnd, time.Time.UnixMilli) }
 
 func timeField(t time.Time, count func(time.Time) int64) string {
 	if t.IsZero() {

@@ -172,7 +172,7 @@ type UnreadableError string
 func (e UnreadableError) Error() string { return string(e) }
 
 func damaged(key string) error {
-	return fault.Store("%w", UnreadableError("the saved work of "+key+" is damaged, or a later release wrote it"))
+	return fault.Store.Errorf("%w", UnreadableError("the saved work of "+key+" is damaged, or a later release wrote it"))
 }
 
 func parse(data []byte) (entries []Entry, err error) {

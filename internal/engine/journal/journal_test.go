@@ -47,7 +47,7 @@ func FuzzOpen(f *testing.F) {
 	f.Add([]byte("v\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if _, err := journal.Open(&persistence.Record{Encoding: "journal", Data: data}); err != nil {
-			assert.ErrorIs(t, err, fault.ErrStore)
+			assert.ErrorIs(t, err, fault.Store.Err)
 		}
 	})
 }

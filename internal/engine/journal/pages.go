@@ -94,9 +94,9 @@ func (h Head) Load(ctx context.Context, record *persistence.Record, get result.G
 	if err := result.Each(ctx, len(pages), func(ctx context.Context, i int) error {
 		page, err := get(ctx, pages[i].Key)
 		if err != nil {
-			return fault.Store("reading the saved work of %s: %w", record.Key, err)
+			return fault.Store.Errorf("reading the saved work of %s: %w", record.Key, err)
 		} else if page == nil || page.Encoding != pageEncoding {
-			return fault.Store("%w", UnreadableError("a page of the saved work is missing: "+pages[i].Key))
+			return fault.Store.Errorf("%w", UnreadableError("a page of the saved work is missing: "+pages[i].Key))
 		}
 		chunks[i] = page.Data
 		return nil

@@ -76,16 +76,16 @@ func PartKeys(record *persistence.Record) (keys []string) {
 func join(ctx context.Context, record *persistence.Record, get Getter) ([]byte, error) {
 	keys := PartKeys(record)
 	if len(keys) == 0 {
-		return nil, fault.ResultLost("the list of parts of %s is damaged", record.Key)
+		return nil, fault.ResultLost.Errorf("the list of parts of %s is damaged", record.Key)
 	}
 	parts := make([][]byte, len(keys))
 	if err := Each(ctx, len(keys), func(ctx context.Context, i int) error {
 		part, err := get(ctx, keys[i])
 		if err != nil {
-			return fault.Store("reading part %d of %s: %w", i, record.Key, err)
+			return fault.Store.Errorf("reading part %d of %s: %w", i, record.Key, err)
 		}
 		if part == nil {
-			return fault.ResultLost("part %d of %s is missing", i, record.Key)
+			return fault.ResultLost.Errorf("part %d of %s is missing", i, record.Key)
 		}
 		parts[i] = part.Data
 		return nil
@@ -94,7 +94,7 @@ func join(ctx context.Context, record *persistence.Record, get Getter) ([]byte, 
 	}
 	data := slices.Concat(parts...)
 	if !bytes.Equal(manifest(len(parts), data), record.Data) {
-		return nil, fault.ResultLost("the parts of %s do not match their digest", record.Key)
+		return nil, fault.ResultLost.Errorf("the parts of %s do not match their digest", record.Key)
 	}
 	return data, nil
 }

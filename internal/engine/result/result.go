@@ -93,7 +93,7 @@ func Unpack(ctx context.Context, record *persistence.Record, get Getter) (Conten
 	encoding, compressed := cutStep(encoding, gzipStep)
 	content := Content{Kind: Kind(encoding), Data: record.Data}
 	if !slices.Contains([]Kind{Value, Failed, Lost, Journal, State}, content.Kind) {
-		return Content{}, fault.Store("%s has the unknown encoding %.40q; a later release may have written it", record.Key, record.Encoding)
+		return Content{}, fault.Store.Errorf("%s has the unknown encoding %.40q; a later release may have written it", record.Key, record.Encoding)
 	}
 	var err error
 	if inParts {
@@ -101,7 +101,7 @@ func Unpack(ctx context.Context, record *persistence.Record, get Getter) (Conten
 	}
 	if compressed && err == nil {
 		if content.Data, err = gunzip.Bytes(content.Data, MaxSize); err != nil {
-			err = fault.ResultLost("the data of %s is damaged: %w", record.Key, err)
+			err = fault.ResultLost.Errorf("the data of %s is damaged: %w", record.Key, err)
 		}
 	}
 	switch {
@@ -109,7 +109,7 @@ func Unpack(ctx context.Context, record *persistence.Record, get Getter) (Conten
 		return content, nil
 	case content.Kind == Failed, content.Kind == Journal, content.Kind == State:
 		// The cause is not wrapped, as ErrResultLost must not match.
-		return Content{}, fault.Store("the stored %s cannot be read: %v", content.Kind, err)
+		return Content{}, fault.Store.Errorf("the stored %s cannot be read: %v", content.Kind, err)
 	}
 	return Content{}, err
 }

@@ -99,7 +99,7 @@ func TestAChangedPartIsNoticed(t *testing.T) {
 	require.NoError(t, err)
 	parts[1].Data[7]++
 	_, err = result.Unpack(t.Context(), &record, from(parts...))
-	require.ErrorIs(t, err, fault.ErrResultLost)
+	require.ErrorIs(t, err, fault.ResultLost.Err)
 }
 
 func TestInflatingIsBounded(t *testing.T) {
@@ -110,7 +110,7 @@ func TestInflatingIsBounded(t *testing.T) {
 	understated := append(bytes.Clone(bomb.Bytes()[:bomb.Len()-4]), 9, 0, 0, 0)
 	for _, data := range [][]byte{bomb.Bytes(), understated} {
 		_, err := result.Unpack(t.Context(), &persistence.Record{Encoding: "gzip", Data: data}, from())
-		require.ErrorIs(t, err, fault.ErrResultLost)
+		require.ErrorIs(t, err, fault.ResultLost.Err)
 	}
 }
 
@@ -123,8 +123,8 @@ func FuzzOnlyDamageToASuccessIsALostResult(f *testing.F) {
 		record := persistence.Record{Key: "k", Encoding: encoding, Data: data}
 		if _, err := result.Unpack(t.Context(), &record, from(persistence.Record{Key: "k##0", Data: data})); err != nil {
 			succeeded := regexp.MustCompile(`^(|lost)(^gzip|\+gzip)?(^parts|\+parts)?$`).MatchString(encoding)
-			require.Equal(t, succeeded, errors.Is(err, fault.ErrResultLost), err)
-			require.Equal(t, !succeeded, errors.Is(err, fault.ErrStore), err)
+			require.Equal(t, succeeded, errors.Is(err, fault.ResultLost.Err), err)
+			require.Equal(t, !succeeded, errors.Is(err, fault.Store.Err), err)
 		}
 	})
 }

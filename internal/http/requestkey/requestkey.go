@@ -126,14 +126,14 @@ func (d *Deriver) FromRequest(caller Caller, sentKey string, r *http.Request, bo
 	selectsKey := sentKey == "" && d.keyPath != nil
 	if selectsKey {
 		if keySum, err = content.sum(d.keyHead(r), d.keyPath); errors.As(err, new(query.MissingError)) {
-			return id, fault.NoKey("KeyPath %#q: %w", d.keyPath, err)
+			return id, fault.NoKey.Errorf("KeyPath %#q: %w", d.keyPath, err)
 		} else if err != nil {
-			return id, fault.BadInput("KeyPath %#q: %w", d.keyPath, err)
+			return id, fault.BadInput.Errorf("KeyPath %#q: %w", d.keyPath, err)
 		}
 	}
 	if d.fingerprintPath != nil {
 		if sum, err = content.sum(d.fingerprintHead(r), d.fingerprintPath); err != nil {
-			return id, FingerprintError{fault.BadInput("FingerprintPath %#q: %w", d.fingerprintPath, err)}
+			return id, FingerprintError{fault.BadInput.Errorf("FingerprintPath %#q: %w", d.fingerprintPath, err)}
 		}
 	} else if !d.rules.Webhook {
 		sum = fingerprint(r, &content)
@@ -148,7 +148,7 @@ func (d *Deriver) FromRequest(caller Caller, sentKey string, r *http.Request, bo
 	case selectsKey:
 		id.Key = d.keys.DerivedKey(caller.Tenant, caller.Scope, keySum[:])
 	case d.rules.Webhook:
-		return keys.Identity{}, fault.NoKey("the request has no %s header", d.Header())
+		return keys.Identity{}, fault.NoKey.Errorf("the request has no %s header", d.Header())
 	default:
 		id.Key = d.keys.DerivedKey(caller.Tenant, caller.Scope, sum[:])
 	}
