@@ -69,7 +69,7 @@ func (v *invocation[R, In, Out]) call(ctx context.Context, t *turn, in In) (perm
 
 	if failure = err; lost {
 		if failure = t.wait(); failure == nil {
-			v.config.logNoResult(ctx, m)
+			v.config.log(ctx, slog.LevelWarn, "batch: a message is acknowledged, as its work is done, but has no result to replay", m)
 		}
 	}
 	if (failure == nil || permanent) && v.config.Resumable && call.Engine.LeftOpen() {

@@ -89,13 +89,10 @@ func readAttribute(node canon.Node) (attribute events.DynamoDBAttributeValue, _ 
 
 // onlyMember returns "" unless the node is an object with one member.
 func onlyMember(node canon.Node) (label string, value canon.Node) {
-	if node.Kind() == canon.Object {
+	if node.Kind() == canon.Object && node.Len() == 2 {
 		for name, member := range node.Members() {
-			if value != (canon.Node{}) {
-				return "", value
-			}
-			label, value = string(name.Text()), member
+			return string(name.Text()), member
 		}
 	}
-	return label, value
+	return "", value
 }

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/lambdaonce/lambdaonce/internal/fault"
@@ -32,14 +33,18 @@ type invocation[R Record, In, Out any] struct {
 	ctx      context.Context
 	window   window
 	messages []message
-	looks    looks[Out]
+	// looks, by message, each give a call once it has read ahead. An element is set
+	// before its message starts.
+	looks    []chan *typed.Call[Out]
+	nextLook int
+	looking  sync.WaitGroup
 }
 
 // consume returns a message for each record, with an error unless it is acknowledged.
 func (c *consumer[R, In, Out]) consume(ctx context.Context, records []source.Record) []message {
 	v := &invocation[R, In, Out]{consumer: c, ctx: ctx, window: newWindow(ctx), messages: make([]message, len(records))}
-	v.looks.calls = make([]chan *typed.Call[Out], len(records))
-	defer v.looks.running.Wait()
+	v.looks = make([]chan *typed.Call[Out], len(records))
+	defer v.looking.Wait()
 	defer v.window.close()
 
 	each(len(records), c.config.Concurrency, func(i int) {
@@ -84,26 +89,27 @@ func (v *invocation[R, In, Out]) identify(m *message) (keys.Identity, error) {
 
 // input returns the function's argument, and a context that has its record.
 func (v *invocation[R, In, Out]) input(m *message) (_ context.Context, in In, _ error) {
-	record, err := recordOf[R](m)
+	ctx, record, err := v.withRecord(m)
 	if err != nil {
-		return v.ctx, in, err
+		return ctx, in, err
 	}
 	if in, err = v.decode(record); err != nil {
 		err = fault.BadInput.Errorf("%w", err)
 	}
-	return withRecord(v.ctx, record), in, err
+	return ctx, in, err
 }
 
-func recordOf[R Record](m *message) (record R, _ error) {
+// withRecord returns the invocation's own context beside an error.
+func (v *invocation[R, In, Out]) withRecord(m *message) (_ context.Context, record R, _ error) {
 	doc, err := parse(m)
 	if err != nil {
-		return record, err
+		return v.ctx, record, err
 	}
 	defer doc.Release()
 	if record, err = decodeRecord[R](doc.Root()); err != nil {
-		err = fault.BadInput.Errorf("decoding the record: %w", err)
+		return v.ctx, record, fault.BadInput.Errorf("decoding the record: %w", err)
 	}
-	return record, err
+	return context.WithValue(v.ctx, recordKey{}, record), record, nil
 }
 
 func parse(m *message) (*canon.Document, error) {
@@ -114,12 +120,8 @@ func parse(m *message) (*canon.Document, error) {
 }
 
 func (v *invocation[R, In, Out]) observeSkipped(m *message, cause error) {
-	if v.config.Observer == nil {
-		return
+	if v.config.Observer != nil {
+		ctx, _, _ := v.withRecord(m) // The cause says enough.
+		v.config.observe(ctx, m, cause)
 	}
-	ctx := v.ctx
-	if record, err := recordOf[R](m); err == nil {
-		ctx = withRecord(ctx, record)
-	}
-	v.config.observe(ctx, m, cause)
 }

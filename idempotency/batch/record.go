@@ -21,10 +21,6 @@ type Record interface {
 
 type recordKey struct{}
 
-func withRecord[R Record](ctx context.Context, record R) context.Context {
-	return context.WithValue(ctx, recordKey{}, record)
-}
-
 // RecordFrom returns the record that a function or a hook was called for, or
 // false if there is none of that type.
 func RecordFrom[R Record](ctx context.Context) (R, bool) {

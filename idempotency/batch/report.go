@@ -93,10 +93,6 @@ func (c Config) logFailure(ctx context.Context, m *message, err error) {
 	c.log(ctx, level, "batch: a message failed", m, attrs...)
 }
 
-func (c Config) logNoResult(ctx context.Context, m *message) {
-	c.log(ctx, slog.LevelWarn, "batch: a message is acknowledged, as its work is done, but has no result to replay", m)
-}
-
 func (c Config) log(ctx context.Context, level slog.Level, text string, m *message, more ...slog.Attr) {
 	attrs := []slog.Attr{slog.String("name", c.Name), slog.String("id", m.record.ID), slog.String("key", m.identity.Key)}
 	if m.record.Sequence != "" {

@@ -34,8 +34,8 @@ func Middleware(config httpkey.Config) (echo.MiddlewareFunc, error) {
 	protected := protect(http.HandlerFunc(serveNext))
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
-			call, response := &call{Context: c.Request().Context(), echo: c, next: next}, c.Response()
-			original, carrying := c.Request(), c.Request().WithContext(call)
+			call, response := &call{echo: c, next: next}, c.Response()
+			original, carrying := c.Request(), c.Request().WithContext(context.WithValue(c.Request().Context(), callKey{}, call))
 			defer func() { original.MultipartForm = carrying.MultipartForm }() // net/http deletes only the original's files.
 			protected.ServeHTTP(client{response, response.Writer}, carrying)
 			if call.err != nil && call.held {
@@ -62,7 +62,6 @@ func Scope(caller func(echo.Context) (string, error)) func(*http.Request) (strin
 
 // call carries the echo context through httpkey's middleware, and the error back.
 type call struct {
-	context.Context
 	echo echo.Context
 	next echo.HandlerFunc
 	held bool
@@ -70,13 +69,6 @@ type call struct {
 }
 
 type callKey struct{}
-
-func (c *call) Value(key any) any {
-	if key == (callKey{}) {
-		return c
-	}
-	return c.Context.Value(key)
-}
 
 // client hides echo's writer, or httpkey would guard against a generic adapter.
 type client struct {

@@ -39,8 +39,8 @@ func Middleware(config httpkey.Config) (gin.HandlerFunc, error) {
 	}
 	protected := protect(http.HandlerFunc(serveRest))
 	return func(c *gin.Context) {
-		call := &call{Context: c.Request.Context(), gin: c}
-		original, carrying := c.Request, c.Request.WithContext(call)
+		call := &call{gin: c}
+		original, carrying := c.Request, c.Request.WithContext(context.WithValue(c.Request.Context(), callKey{}, call))
 		if kept, ok := c.Value(gin.BodyBytesKey).([]byte); ok {
 			carrying.Body = restored(original.Body, kept)
 		}
@@ -82,20 +82,12 @@ func Scope(caller func(*gin.Context) (string, error)) func(*http.Request) (strin
 
 // call carries the gin context through httpkey's middleware.
 type call struct {
-	context.Context
 	gin *gin.Context
 	// served says that the later handlers ran, and written that they fixed the status.
 	served, written bool
 }
 
 type callKey struct{}
-
-func (c *call) Value(key any) any {
-	if key == (callKey{}) {
-		return c
-	}
-	return c.Context.Value(key)
-}
 
 // serveRest runs the handlers that follow the middleware.
 func serveRest(w http.ResponseWriter, r *http.Request) {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/engine"
-	"github.com/lambdaonce/lambdaonce/internal/http/requestkey"
 	"github.com/lambdaonce/lambdaonce/persistence"
 )
 
@@ -196,13 +195,6 @@ func (c Config) resolve() (Config, error) {
 		c.Keep = DefaultKeep
 	}
 	return c, nil
-}
-
-func (c Config) keyRules() requestkey.Rules {
-	return requestkey.Rules{
-		Name: c.Name, KeyPath: c.KeyPath, FingerprintPath: c.FingerprintPath,
-		Webhook: c.Mode == Webhook, Headers: c.Headers, MaxBodyBytes: c.MaxBodyBytes,
-	}
 }
 
 func (c Config) protocol() engine.Config {

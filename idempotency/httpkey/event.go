@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
 )
 
 // Event is an HTTP request as Lambda delivers it.
@@ -33,6 +34,7 @@ func EventFrom[E Event](ctx context.Context) (*E, bool) {
 
 // front translates between HTTP and one kind of event, and decides nothing.
 type front[E Event, R any] struct {
+	numbers govalue.Numbers
 	request func(*E) eventRequest
 	// read takes from a handler's response what the front would pass on.
 	read  func(*E, *R) *httpresponse.Response

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
 )
 
 // A REST API decodes the query, and merges the two maps of a response.
@@ -61,6 +62,7 @@ func isFunctionURL(domain string) bool { return strings.Contains(domain, ".lambd
 // Format 2.0 keeps cookies apart, and ignores multiValueHeaders. An HTTP API
 // decodes the path, and a Function URL does not.
 var httpAPIFront = front[events.APIGatewayV2HTTPRequest, events.APIGatewayV2HTTPResponse]{
+	numbers: govalue.Texts,
 	request: func(e *events.APIGatewayV2HTTPRequest) eventRequest {
 		line, query := &e.RequestContext.HTTP, e.RawQueryString
 		if query == "" { // An event that was built by hand may have only the map.

@@ -2,6 +2,7 @@ package httpkey
 
 import (
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
@@ -15,12 +16,7 @@ func isNotToken(name string) bool {
 
 // hasName reports whether name is among names, in any letter case.
 func hasName(names []string, name string) bool {
-	for _, candidate := range names {
-		if len(candidate) == len(name) && strings.EqualFold(candidate, name) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(names, func(known string) bool { return len(known) == len(name) && strings.EqualFold(known, name) })
 }
 
 // items yields the members of a header that is a list.

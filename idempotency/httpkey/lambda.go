@@ -36,24 +36,19 @@ type eventShape struct {
 }
 
 func (h lambdaHandler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
-	serve, err := readEvent(payload)
-	if err != nil {
-		return nil, err
-	}
-	return serve(ctx, h.Handler)
-}
-
-// invocation serves one decoded event.
-type invocation func(context.Context, http.Handler) ([]byte, error)
-
-// readEvent is over before the handler starts, so that its memory is free by then.
-func readEvent(payload []byte) (invocation, error) {
 	doc, err := canon.ParseAnyBytes(payload)
 	if err != nil {
 		return nil, undecodable(err)
 	}
-	defer doc.Release()
-	event := doc.Root()
+	serve, err := frontFor(doc.Root())
+	if err != nil {
+		doc.Release()
+		return nil, err
+	}
+	return serve(ctx, doc, h.Handler)
+}
+
+func frontFor(event canon.Node) (serve func(context.Context, *canon.Document, http.Handler) ([]byte, error), _ error) {
 	// Some have an httpMethod, but want another answer.
 	if kind := source.Of(event); kind != nil && kind != source.HTTP {
 		return nil, fmt.Errorf("httpkey: the event is %s, which httpkey.Lambda does not serve: %s", kind.Name, kind.Remedy())
@@ -63,33 +58,20 @@ func readEvent(payload []byte) (invocation, error) {
 	case err != nil:
 		return nil, undecodable(err)
 	case origin.ELB != nil:
-		return albFront.decode(event)
+		return albFront.serve, nil
 	case shape.HTTPMethod != "" && shape.Version == "1.0":
-		return httpAPIFormat1Front.decode(event)
+		return httpAPIFormat1Front.serve, nil
 	case shape.HTTPMethod != "":
-		return restFront.decode(event)
+		return restFront.serve, nil
 	case origin.HTTP.Method == "":
 		return nil, errors.New("httpkey: the event is not an HTTP request; for other events, use idempotency.Wrap or package batch")
 	case isFunctionURL(origin.DomainName):
-		return functionURLFront.decode(event)
-	default:
-		lenient, err := govalue.Decode[httpAPIEvent](event, govalue.Floats)
-		return httpAPIFront.invocation(lenient.typed(), err)
+		return functionURLFront.serve, nil
 	}
+	return httpAPIFront.serve, nil
 }
 
 func undecodable(err error) error { return fmt.Errorf("httpkey: decoding the event: %w", err) }
-
-func (f front[E, R]) decode(payload canon.Node) (invocation, error) {
-	return f.invocation(govalue.Decode[E](payload, govalue.Floats))
-}
-
-func (f front[E, R]) invocation(event E, err error) (invocation, error) {
-	if err != nil {
-		return nil, undecodable(err)
-	}
-	return func(ctx context.Context, h http.Handler) ([]byte, error) { return f.serve(ctx, &event, h) }, nil
-}
 
 // lambdaWriter holds an invocation's response.
 type lambdaWriter struct {
@@ -110,8 +92,13 @@ func (w *lambdaWriter) adopt(data []byte) {
 	}
 }
 
-func (f front[E, R]) serve(ctx context.Context, event *E, h http.Handler) ([]byte, error) {
-	w := &lambdaWriter{recorder: recorder{limit: math.MaxInt}}
+// serve frees the payload's memory before the handler starts.
+func (f front[E, R]) serve(ctx context.Context, payload *canon.Document, h http.Handler) ([]byte, error) {
+	event, err := govalue.Decode[*E](payload.Root(), f.numbers)
+	if payload.Release(); err != nil {
+		return nil, undecodable(err)
+	}
+	w := &lambdaWriter{recorder: recorder{outer: http.Header{}, limit: math.MaxInt}}
 	r := f.httpRequest(context.WithValue(ctx, lambdaWriterKey{}, w), event)
 	defer removeUploads(r, new(http.Request))
 	h.ServeHTTP(w, r)

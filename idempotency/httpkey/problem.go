@@ -81,17 +81,11 @@ var errUnanswered = internalProblem(errors.New("the handler wrote nothing, and m
 
 var errNested = internalProblem(errors.New("the request has already passed middleware of this Name; apply it once to each route"))
 
-func responseBypassed() *problem {
-	p := responseLost()
-	p.cause, p.logged = errors.New("the handler wrote to gin's own writer, so its response cannot be stored; "+
-		"use package ginkey, and not Engine.HandleContext"), true
-	return p
-}
+var responseLost = &problem{status: http.StatusInternalServerError, code: "response_lost",
+	detail: "A request with this key was handled, but its response cannot be given again. Do not repeat it under a new key."}
 
-func responseLost() *problem {
-	return &problem{status: http.StatusInternalServerError, code: "response_lost",
-		detail: "A request with this key was handled, but its response cannot be given again. Do not repeat it under a new key."}
-}
+var responseBypassed = &problem{status: responseLost.status, code: responseLost.code, detail: responseLost.detail, logged: true,
+	cause: errors.New("the handler wrote to gin's own writer, so its response cannot be stored; use package ginkey, and not Engine.HandleContext")}
 
 func unavailable(cause error) *problem {
 	return &problem{status: http.StatusServiceUnavailable, code: "unavailable", retry: true, cause: cause,
@@ -120,7 +114,7 @@ func problemFor(err error) *problem {
 		return &problem{status: http.StatusInternalServerError, code: "outcome_unknown",
 			detail: "A request with this key was interrupted, and an operator must check it. Do not repeat it under a new key."}
 	case errors.Is(err, idempotency.ErrResultLost):
-		return responseLost()
+		return responseLost
 	case errors.Is(err, idempotency.ErrStore), errors.Is(err, idempotency.ErrNotStarted), errors.Is(err, persistence.ErrRolledBack):
 		return unavailable(err)
 	case writeFailed:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/idempotency"
 	"github.com/lambdaonce/lambdaonce/internal/engine"
+	"github.com/lambdaonce/lambdaonce/internal/engine/deadline"
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
 	"github.com/lambdaonce/lambdaonce/internal/http/requestkey"
 	"github.com/lambdaonce/lambdaonce/internal/typed"
@@ -75,11 +76,13 @@ func newProtector(config Config) (*protector, error) {
 		return nil, fmt.Errorf("httpkey: %w", err)
 	}
 	p := &protector{config: config}
-	if p.keys, err = requestkey.New(config.keyRules()); err != nil {
+	if p.keys, err = requestkey.New(requestkey.Rules{
+		Name: config.Name, KeyPath: config.KeyPath, FingerprintPath: config.FingerprintPath,
+		Webhook: config.Mode == Webhook, Headers: config.Headers, MaxBodyBytes: config.MaxBodyBytes,
+	}); err != nil {
 		return nil, fmt.Errorf("httpkey: Config.%w", err)
 	}
-	p.runner, err = typed.NewRunner[*httpresponse.Response](config.protocol(), responseCodec{})
-	if err != nil {
+	if p.runner, err = typed.NewRunner[*httpresponse.Response](config.protocol(), responseCodec{}); err != nil {
 		return nil, fmt.Errorf("httpkey: %w", err)
 	}
 	return p, nil
@@ -106,12 +109,9 @@ func (p *protector) admit(r *http.Request) (key sentKey, unprotected *http.Reque
 // stored Final error.
 func (p *protector) answer(r *http.Request, key sentKey, h handler) (_ *httpresponse.Response, storedKey string, _ error) {
 	// A client that hangs up cancels nothing, but the server's deadline holds.
-	ctx := context.WithoutCancel(r.Context())
-	if deadline, ok := r.Context().Deadline(); ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
-		defer cancel()
-	}
+	end, _ := r.Context().Deadline()
+	ctx, cancel := deadline.With(context.WithoutCancel(r.Context()), end)
+	defer cancel()
 	in := &protectedRequest{request: *r}
 	defer in.body.release()
 	defer removeUploads(&in.request, r)

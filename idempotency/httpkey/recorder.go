@@ -25,10 +25,7 @@ type recorder struct {
 
 func (rec *recorder) Header() http.Header {
 	if rec.header == nil {
-		rec.header = make(http.Header, len(rec.outer))
-		for name, values := range rec.outer {
-			rec.header[name] = slices.Clone(values)
-		}
+		rec.header = rec.outer.Clone()
 	}
 	return rec.header
 }

@@ -41,7 +41,7 @@ func (w *heldWriter) finishUnder(ctx context.Context, router http.ResponseWriter
 		return handled{}, errUnanswered
 	case status == 0 && toldGin:
 		w.bypassed, w.response.Status = gin, gin.Status()
-		return handled{Response: &w.response, lost: responseBypassed()}, nil
+		return handled{Response: &w.response, lost: responseBypassed}, nil
 	case toldGin && !w.statusGiven: // The adapter passes on only the body.
 		w.response.Status = gin.Status()
 	}

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lambdaonce/lambdaonce/internal/engine/retry"
 	"github.com/lambdaonce/lambdaonce/internal/http/requestkey"
 )
 
@@ -82,9 +83,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		if response != nil {
 			response.Body.Close()
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, pause, nil) {
 			return nil, context.Cause(ctx)
 		}
 		if r.GetBody != nil {
@@ -137,17 +136,15 @@ func (t *Transport) send(base http.RoundTripper, r *http.Request) (*http.Respons
 		return nil, err
 	}
 	rest := responseBody{closer: response.Body, cancel: cancel}
-	switch body, err := io.ReadAll(io.LimitReader(response.Body, maxResponseBytes+1)); {
-	case err != nil:
-		rest.Close()
-		return nil, err
-	case len(body) > maxResponseBytes:
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxResponseBytes+1))
+	if err == nil && len(body) > maxResponseBytes {
 		rest.Reader = io.MultiReader(bytes.NewReader(body), response.Body)
 		response.Body = rest
-	default:
-		rest.Close()
-		response.Body, response.Request = io.NopCloser(bytes.NewReader(body)), r
+		return response, nil
+	} else if rest.Close(); err != nil {
+		return nil, err
 	}
+	response.Body, response.Request = io.NopCloser(bytes.NewReader(body)), r
 	return response, nil
 }
 

@@ -3,13 +3,13 @@ package keys
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 
 	"github.com/lambdaonce/lambdaonce/internal/fault"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
+	"github.com/lambdaonce/lambdaonce/internal/keys/query"
 	"github.com/lambdaonce/lambdaonce/internal/source"
 )
 
@@ -80,17 +80,12 @@ func refusal(kind *source.Kind) error {
 
 // flawedIn looks through the lists and objects that an expression has built.
 func flawedIn(value any, flaws ...source.Flaw) *source.Kind {
-	var parts []any
-	switch v := value.(type) {
-	case canon.Node:
-		if kind := source.Of(v); kind != nil && slices.Contains(flaws, kind.Flaw) {
+	if event, ok := value.(canon.Node); ok {
+		if kind := source.Of(event); kind != nil && slices.Contains(flaws, kind.Flaw) {
 			return kind
 		}
-	case []any:
-		parts = v
-	case map[string]any:
-		parts = slices.Collect(maps.Values(v))
 	}
+	parts, _ := query.Parts(value)
 	for _, part := range parts {
 		if kind := flawedIn(part, flaws...); kind != nil {
 			return kind

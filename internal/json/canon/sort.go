@@ -2,6 +2,7 @@ package canon
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"slices"
 )
@@ -75,11 +76,8 @@ func (d *Document) sortMany(members []member) {
 func (d *Document) radixSort(members []member, shift int) {
 	if len(members) <= fewMembers || shift < 0 {
 		slices.SortFunc(members, func(a, b member) int {
-			switch {
-			case a.prefix < b.prefix:
-				return -1
-			case a.prefix > b.prefix:
-				return 1
+			if a.prefix != b.prefix {
+				return cmp.Compare(a.prefix, b.prefix)
 			}
 			return d.compareNames(a, b)
 		})

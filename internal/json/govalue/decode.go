@@ -179,6 +179,10 @@ func (d *decoder) entries(n canon.Node, v reflect.Value, p *plan) error {
 		key.SetZero()
 		elem.SetZero()
 		err := d.value(member, elem, p.elem)
+		if err != nil && d.numbers == Texts && p.elem.kind == reflect.String {
+			elem.SetString(string(member.Raw()))
+			err = nil
+		}
 		if err == nil {
 			err = setKey(key, name, d.text(name))
 		}

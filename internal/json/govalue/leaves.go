@@ -76,7 +76,7 @@ func setNumber[Text string | []byte](v reflect.Value, kind reflect.Kind, literal
 	return false
 }
 
-// Numbers says what a number becomes in an empty interface.
+// Numbers says what a number becomes where its Go type leaves that open.
 type Numbers int
 
 const (
@@ -85,6 +85,9 @@ const (
 	// Exact makes it a json.Number where a float64 would round it. It is for
 	// stored values, so data that would read back as a zero is an error too.
 	Exact
+	// Texts is Floats, except that a map of strings takes a number, or any other
+	// value, as its JSON. API Gateway sends a JWT's claims so.
+	Texts
 )
 
 // maxExactDigits is the length up to which every decimal survives a float64.

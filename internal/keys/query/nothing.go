@@ -1,6 +1,11 @@
 package query
 
-import "github.com/lambdaonce/lambdaonce/internal/json/canon"
+import (
+	"maps"
+	"slices"
+
+	"github.com/lambdaonce/lambdaonce/internal/json/canon"
+)
 
 // IsEmpty reports whether a value is null, "", [] or {}.
 func IsEmpty(value any) bool {
@@ -33,21 +38,18 @@ func (m *machine) madeOfNothing(value any) bool {
 
 // allNull reports whether the expression put nothing but nulls together.
 func allNull(value any) bool {
-	switch v := value.(type) {
-	case []any:
-		for _, element := range v {
-			if !allNull(element) {
-				return false
-			}
-		}
-		return len(v) > 0 || isHollow(v)
-	case map[string]any:
-		for _, member := range v {
-			if !allNull(member) {
-				return false
-			}
-		}
-		return len(v) > 0
+	parts, built := Parts(value)
+	if !built {
+		return value == nil
 	}
-	return value == nil
+	return (len(parts) > 0 || isHollow(value)) && !slices.ContainsFunc(parts, func(part any) bool { return !allNull(part) })
+}
+
+// Parts returns the values in a list or object that an expression has built.
+func Parts(value any) (parts []any, built bool) {
+	if object, ok := value.(map[string]any); ok {
+		return slices.Collect(maps.Values(object)), true
+	}
+	parts, built = value.([]any)
+	return parts, built
 }
