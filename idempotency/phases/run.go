@@ -28,7 +28,7 @@ func (f *function[In, Request, Answer, Out, W]) run(ctx context.Context, in In) 
 	}
 	ctx, stop := typed.OutlastFinal(ctx, attempt.Journal)
 	defer stop()
-	p := &progress{config: f.config, attempt: attempt}
+	p := &progress{config: f.config, attempt: attempt, downstreamKey: idempotency.AttemptFrom(ctx).DownstreamKey(f.config.Name)}
 	defer func() {
 		if p.unfinished { // An outcome would end the key, with the call unrecorded.
 			_ = attempt.Journal.Withhold(fmt.Errorf("phases: no outcome was stored, so that a retry can finish %q: %w", f.config.Name, cmp.Or(err, errPanicked)))
@@ -56,14 +56,6 @@ func (f *function[In, Request, Answer, Out, W]) run(ctx context.Context, in In) 
 
 // begin runs Prepare and, once its writes and its request are committed, Call.
 func (f *function[In, Request, Answer, Out, W]) begin(ctx context.Context, p *progress, in In) (none reply[Answer], err error) {
-	request, err := f.runPrepare(ctx, p, in)
-	if err != nil {
-		return none, err
-	}
-	return f.runCall(ctx, p, request)
-}
-
-func (f *function[In, Request, Answer, Out, W]) runPrepare(ctx context.Context, p *progress, in In) (none Request, err error) {
 	tx, pending := new(Tx[W]), p.attempt.Inside(f.config.Name).Pending
 	if err := pending.Enter(); err != nil {
 		return none, fmt.Errorf("phases: Prepare did not run: %w", err)
@@ -78,7 +70,11 @@ func (f *function[In, Request, Answer, Out, W]) runPrepare(ctx context.Context, 
 	if err != nil {
 		return none, fmt.Errorf("phases: the request cannot be saved: %w", err)
 	}
-	return request, p.saveRequest(ctx, encoded, append(pending.Close(false), added...))
+	err = p.saveRequest(ctx, encoded, append(pending.Close(false), added...))
+	if pending.Discard(); err != nil {
+		return none, err
+	}
+	return f.runCall(ctx, p, request)
 }
 
 // resume takes the reply from the first that has it: the saved state, Reconcile, Call.
@@ -91,7 +87,7 @@ func (f *function[In, Request, Answer, Out, W]) resume(ctx context.Context, p *p
 	if err != nil {
 		return none, err
 	}
-	switch found, err := f.reconcile(ctx, f.config.downstreamKey(ctx), request); {
+	switch found, err := f.reconcile(ctx, p.downstreamKey, request); {
 	case err != nil:
 		return none, neverFinal(err, "Reconcile reports a refusal with Declined")
 	case found.verdict == cannotTell:
@@ -109,7 +105,7 @@ func (f *function[In, Request, Answer, Out, W]) runCall(ctx context.Context, p *
 	if err := p.attempt.Journal.Start(ctx); err != nil {
 		return none, fmt.Errorf("phases: Call did not start: %w", err)
 	}
-	answer, err := f.call(ctx, f.config.downstreamKey(ctx), request)
+	answer, err := f.call(ctx, p.downstreamKey, request)
 	if err = typed.DropForeignFinal(ctx, err); Retryable(err) {
 		return none, err
 	}
@@ -158,10 +154,6 @@ func (f *function[In, Request, Answer, Out, W]) runFinish(ctx context.Context, p
 		return none, idempotency.Final(err)
 	}
 	return out, nil
-}
-
-func (c Config) downstreamKey(ctx context.Context) string {
-	return idempotency.AttemptFrom(ctx).DownstreamKey(c.Name)
 }
 
 // request decodes anew for each step, so that none sees another's changes.

@@ -33,9 +33,10 @@ type savedReply struct {
 
 // progress is one attempt's state, and its way into the journal.
 type progress struct {
-	config  Config
-	attempt *engine.Attempt
-	state   state
+	config        Config
+	attempt       *engine.Attempt
+	downstreamKey string
+	state         state
 	// unfinished says that a request may be saved, and Finish has not succeeded.
 	unfinished bool
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/lambdaonce/lambdaonce"
@@ -12,38 +11,6 @@ import (
 	"github.com/lambdaonce/lambdaonce/internal/json/jsonio"
 	"github.com/lambdaonce/lambdaonce/internal/keys"
 )
-
-// target is a key, and how it was found.
-type target struct {
-	Message     string          `json:"message,omitempty"`
-	Selected    json.RawMessage `json:"selected,omitzero"`
-	Key         string          `json:"key,omitempty"`
-	Fingerprint string          `json:"fingerprint,omitempty"`
-	// Error is why there is no key.
-	Error failure `json:"error,omitzero"`
-}
-
-func (t target) print(p *printer) {
-	p.field("Message", t.Message)
-	p.json("Selected", t.Selected)
-	p.field("Key", t.Key)
-	p.field("Fingerprint", t.Fingerprint)
-	p.field("Error", t.Error.String())
-}
-
-// failure is an error inside a report.
-type failure struct{ err error }
-
-func (f failure) String() string {
-	if f.err == nil {
-		return ""
-	}
-	return f.err.Error()
-}
-
-func (f failure) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
-
-func (f failure) of(message string) error { return fmt.Errorf("message %s: %w", message, f.err) }
 
 // finder holds the flags that lead to keys.
 type finder struct {
@@ -73,25 +40,6 @@ func newFinder(inv *invocation) *finder {
 	flags.StringArrayVar(&f.keyHeaders, "key-header", nil, "a `name` from the middleware's Config.Headers; may be repeated")
 	flags.BoolVar(&f.webhook, "webhook", false, "the middleware's Mode is Webhook")
 	return f
-}
-
-func keyCommand(inv *invocation) func() (report, error) {
-	f := newFinder(inv)
-	return func() (report, error) {
-		targets, err := f.find()
-		if err != nil {
-			return nil, err
-		}
-		if f.batch == "" {
-			only, err := targets[0], targets[0].Error.err
-			only.Error = failure{}
-			return only, err
-		}
-		if i := slices.IndexFunc(targets, func(t target) bool { return t.Error.err != nil }); i >= 0 {
-			err = targets[i].Error.of(targets[i].Message)
-		}
-		return reports[target](targets), err
-	}
 }
 
 // find returns one target or, with --batch, at least one.

@@ -1,0 +1,72 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+
+	"github.com/aws/aws-lambda-go/lambdacontext"
+
+	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
+	"github.com/lambdaonce/lambdaonce/internal/fault"
+)
+
+func (c *Call) warn(ctx context.Context, message string, detail slog.Attr) {
+	Logger(c.config.Logger).WarnContext(ctx, "idempotency: "+message, "name", c.config.Name, "key", c.Key(), detail)
+}
+
+// log reports what an operator should know of. It leaves out the errors of the
+// function, of hooks and of codecs, which may quote the payload.
+func (c *Call) log(ctx context.Context, event oncetype.Event) {
+	level, cause := slog.LevelError, event.Fault
+	var message string
+	switch {
+	case event.Outcome == oncetype.OutcomeUnstored:
+		message = "the outcome was returned but not stored"
+	case event.Outcome == oncetype.OutcomeStoreFailed:
+		message, cause = "the store failed", errors.Join(unlessWrapped[fault.StoreError](event.Err), event.Fault)
+	case event.Outcome == oncetype.OutcomeResultLost:
+		message = "a stored result cannot be replayed"
+	case event.Outcome == oncetype.OutcomeAbandoned:
+		message = "an abandoned attempt waits for an operator"
+	case event.Outcome == oncetype.OutcomeLeaseLost:
+		message = "the function outlived its lease"
+	case event.Outcome == oncetype.OutcomeUnprotected && event.Fault != nil:
+		level, message, cause = slog.LevelWarn, "a call without a key ran unprotected", unlessWrapped[fault.NoKeyError](cause)
+	case event.Fault != nil:
+		message = "the key stays held until its lease ends"
+	case event.Takeover:
+		level, message = slog.LevelWarn, "the function ran again after an abandoned attempt"
+	default:
+		return
+	}
+	attrs := []slog.Attr{
+		slog.String("name", event.Name), slog.String("key", event.Key),
+		slog.String("outcome", string(event.Outcome)), slog.Int("attempt", event.Attempt),
+	}
+	if cause != nil {
+		attrs = append(attrs, slog.String("error", cause.Error()))
+	}
+	Logger(c.config.Logger).LogAttrs(ctx, level, "idempotency: "+message, attrs...)
+}
+
+var untouchedDefault = slog.Default()
+
+// Logger returns the configured logger, or else the default. Under Lambda's JSON
+// log format the text of slog's own default counts as INFO, and may be dropped.
+func Logger(configured *slog.Logger) *slog.Logger {
+	if configured == nil && slog.Default() == untouchedDefault && os.Getenv("AWS_LAMBDA_LOG_FORMAT") == "JSON" {
+		return slog.New(slog.NewJSONHandler(os.Stdout, &slog.HandlerOptions{ReplaceAttr: lambdacontext.ReplaceAttr}))
+	}
+	return cmp.Or(configured, slog.Default())
+}
+
+// unlessWrapped returns an error of the given kind, or nil if a hook has put its own text around it.
+func unlessWrapped[Kind error](err error) error {
+	if _, own := err.(Kind); own { //nolint:errorlint // only the outermost matters
+		return err
+	}
+	return nil
+}
