@@ -98,8 +98,7 @@ func (b *bufferedBody) fill(r *http.Request, limit int64) (_ []byte, err error) 
 // readAtMost appends all that the reader has, or fails with *http.MaxBytesError.
 // Memory grows with the bytes received. The declared size, which may be false, only
 // keeps it from growing further than needed.
-func readAtMost(data []byte, reader io.ReadCloser, declared, limit int64) ([]byte, error) {
-	reader = http.MaxBytesReader(nil, reader, limit)
+func readAtMost(data []byte, reader io.Reader, declared, limit int64) ([]byte, error) {
 	for {
 		if size := int64(len(data)); len(data) == cap(data) {
 			room := min(max(4*size, firstBuffer), limit)
@@ -109,7 +108,9 @@ func readAtMost(data []byte, reader io.ReadCloser, declared, limit int64) ([]byt
 			data = append(make([]byte, 0, room+1), data...) // The last read needs a byte to find the end.
 		}
 		n, err := reader.Read(data[len(data):cap(data)])
-		if data = data[:len(data)+n]; err == io.EOF {
+		if data = data[:len(data)+n]; int64(len(data)) > limit {
+			return data, &http.MaxBytesError{Limit: limit}
+		} else if err == io.EOF {
 			return data, nil
 		} else if err != nil {
 			return data, err

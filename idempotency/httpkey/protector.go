@@ -117,7 +117,7 @@ func (p *protector) answer(r *http.Request, key sentKey, h handler) (_ *httpresp
 	defer removeUploads(&in.request, r)
 
 	id, refusal := p.identify(in, key)
-	if outer := engine.AttemptFrom(ctx); refusal == nil && outer != nil && outer.Key == id.Key {
+	if outer := engine.AttemptFrom(r.Context()); refusal == nil && outer != nil && outer.Key == id.Key {
 		refusal = errNested // It would wait for itself.
 	}
 	request := engine.Request{Key: id.Key, Fingerprint: id.Fingerprint, Refusal: refusal, Timeout: p.config.Timeout, Gone: r.Context().Done()}

@@ -39,7 +39,7 @@ func newCache(capacity int) *cache {
 	return &cache{capacity: capacity, entries: map[string]*list.Element{}}
 }
 
-func (c *cache) get(key string, now time.Time) *Stored {
+func (c *cache) get(key string) *Stored {
 	if c == nil {
 		return nil
 	}
@@ -50,7 +50,7 @@ func (c *cache) get(key string, now time.Time) *Stored {
 		return nil
 	}
 	found := element.Value.(*cacheEntry).stored
-	if !now.Before(found.Expires) {
+	if !time.Now().Before(found.Expires) {
 		c.remove(element)
 		return nil
 	}

@@ -22,15 +22,10 @@ const maxRounds = 8
 // Request asks for one key.
 type Request struct {
 	Key, Fingerprint string
-	// Refusal is why there is no key. Acquire returns it, unless the call is
-	// Unprotected: then the task runs with no record, and End reports the reason.
-	Refusal     error
-	Unprotected bool
+	// Refusal is why there is no key. Acquire returns it, unless the call is Unprotected.
+	Refusal error
 	// TTL, if set, replaces the configured one.
 	TTL time.Duration
-	// Recurring says that the key may stand for a new request once its record
-	// has expired, so that each record needs downstream keys of its own.
-	Recurring bool
 	// Timeout, if set, ends the function's context and its renewals.
 	Timeout time.Duration
 	// BatchEnd, if set, is when the work of all calls in this invocation must end.
@@ -41,6 +36,11 @@ type Request struct {
 	// Input, if set, is saved with the claim, and Tenant with it.
 	Input  []byte
 	Tenant string
+	// Unprotected runs the task with no record. End reports any Refusal as the reason.
+	Unprotected bool
+	// Recurring says that the key may stand for a new request once its record
+	// has expired, so that each record needs downstream keys of its own.
+	Recurring bool
 	// Resume takes the key only if an earlier call has saved its input.
 	Resume bool
 	// OtherCodec says that the function has a Hooks.Codec, which may encrypt.
@@ -105,7 +105,7 @@ func (c *Call) SetWait(wait time.Duration) { c.patience = time.Since(c.began) + 
 // Look reads the record ahead of Acquire, which then needs no refused write to
 // learn of it. A read that fails only loses that saving.
 func (c *Call) Look(ctx context.Context) {
-	if c.request.Unprotected || c.request.Refusal != nil || c.cache.get(c.Key(), c.began) != nil {
+	if c.request.Unprotected || c.request.Refusal != nil || c.cache.get(c.Key()) != nil {
 		return
 	}
 	ctx, cancel := deadline.With(ctx, c.timing.workEnd)
@@ -138,7 +138,7 @@ func (c *Call) Acquire(ctx context.Context) (err error) {
 		c.event.Outcome = oncetype.OutcomeRefused
 		return c.request.Refusal
 	}
-	if cached := c.cache.get(c.Key(), time.Now()); cached != nil {
+	if cached := c.cache.get(c.Key()); cached != nil {
 		if err = c.checkFingerprint(cached.fingerprint); err == nil {
 			c.stored, c.event.Outcome, c.event.Cached = cached, oncetype.OutcomeReplayed, true
 		}

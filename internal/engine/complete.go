@@ -14,24 +14,24 @@ import (
 
 // completion is a completed record that is ready to be written.
 type completion struct {
-	record  *persistence.Record
+	record  persistence.Record
 	content result.Content
 	// unstorable is why the record cannot carry the outcome.
 	unstorable error
 }
 
-func (c completion) apply(record *persistence.Record) { *record = *c.record }
+func (c completion) apply(record *persistence.Record) { *record = c.record }
 
 // stage encodes the outcome and stores its parts, if it needs any.
 func (h *held) stage(ctx context.Context, claimed persistence.Record, task Task, pending *Pending) completion {
-	done := completion{record: &claimed}
+	done := completion{record: claimed}
 	done.record.Status, done.record.Revision = persistence.Completed, newID()
 	done.record.LeaseEnd, done.record.Expires = time.Time{}, result.Expiry(time.Now(), h.call.request.TTL)
 	done.record.Started = time.Time{}
 
 	var parts []persistence.Record
 	if done.content, done.unstorable = task.Content(ctx); done.unstorable == nil {
-		parts, done.unstorable = result.Pack(done.record, done.content, format.Of(h.call.config.Format))
+		parts, done.unstorable = result.Pack(&done.record, done.content, format.Of(h.call.config.Format))
 	}
 	if len(parts) > 0 {
 		done.unstorable = h.call.putSiblings(ctx, parts, pending.Close(done.content.Kind == result.Failed))
@@ -47,7 +47,7 @@ func (h *held) store(ctx context.Context, done completion, writes []persistence.
 		}
 		err := h.insist(ctx, done.record.Revision, writes, done.apply)
 		if err == nil {
-			h.call.remember(done.record, done.content)
+			h.call.remember(&done.record, done.content)
 		}
 		return err
 	}
@@ -61,11 +61,11 @@ func (h *held) store(ctx context.Context, done completion, writes []persistence.
 // itself, whose reply had been lost.
 func (h *held) landed(done completion, err error) bool {
 	stored, _ := refusal(err)
-	if !isSameWrite(stored, done.record) {
+	if !isSameWrite(stored, &done.record) {
 		return false
 	}
-	h.record = done.record
-	h.call.remember(done.record, done.content)
+	h.record = stored
+	h.call.remember(&done.record, done.content)
 	return true
 }
 
@@ -78,7 +78,7 @@ func (h *held) complete(ctx context.Context, done completion, task Task) error {
 	}
 	// Where the result itself may be the trouble, the key is completed without it.
 	if done.unstorable != nil || errors.Is(err, persistence.ErrRejected) || len(done.record.Data) > result.WriteUnit {
-		bare, standIn := completion{record: new(*done.record)}, task.StandIn(ctx)
+		bare, standIn := done, task.StandIn(ctx)
 		bare.record.Encoding, bare.record.Data = string(standIn.Kind), standIn.Data
 		bareErr := h.insist(ctx, newID(), nil, bare.apply)
 		if h.landed(done, bareErr) {

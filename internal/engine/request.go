@@ -12,7 +12,7 @@ import (
 )
 
 func (c *Call) get(ctx context.Context, key string) (*persistence.Record, error) {
-	return c.send(ctx, retry.Start, key, func(ctx context.Context) (*persistence.Record, error) {
+	return c.send(ctx, retry.Start, key, time.Now(), func(ctx context.Context) (*persistence.Record, error) {
 		c.storeRequests.Add(1)
 		return c.config.Store.Get(ctx, key)
 	})
@@ -22,7 +22,7 @@ func (c *Call) get(ctx context.Context, key string) (*persistence.Record, error)
 // refused by itself has succeeded: an earlier send landed, and its reply was lost.
 func (c *Call) put(ctx context.Context, purpose retry.Purpose, record, seen *persistence.Record, writes []persistence.Write) error {
 	when := persistence.Condition{Seen: seen, Now: time.Now()}
-	_, err := c.send(ctx, purpose, record.Key, func(ctx context.Context) (*persistence.Record, error) {
+	_, err := c.send(ctx, purpose, record.Key, when.Now, func(ctx context.Context) (*persistence.Record, error) {
 		if c.storeRequests.Add(1); len(writes) == 0 {
 			return nil, c.config.Store.Put(ctx, *record, when)
 		}
@@ -40,8 +40,7 @@ func (c *Call) put(ctx context.Context, purpose retry.Purpose, record, seen *per
 
 // send makes a store request under the retry policy, and times it. A call
 // waits an outage out once: what it then writes instead gets a short budget.
-func (c *Call) send(ctx context.Context, purpose retry.Purpose, key string, send retry.Send) (*persistence.Record, error) {
-	began := time.Now()
+func (c *Call) send(ctx context.Context, purpose retry.Purpose, key string, began time.Time, send retry.Send) (*persistence.Record, error) {
 	if gaveUp := c.gaveUp.Load(); purpose == retry.Finish && gaveUp != nil && began.Sub(*gaveUp) < c.config.StoreTimeout {
 		purpose = retry.Tidy
 	}

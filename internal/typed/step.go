@@ -23,9 +23,14 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context, stri
 	ctx, stop := OutlastFinal(ctx, attempt.Journal)
 	defer stop()
 	inner, key := attempt.Inside(name), engine.DownstreamKey(attempt.Key, attempt.Nonce, name)
-	run := func() (journal.Entry, error) {
+	var fresh *T // the decoded copy, if fn has just returned a value
+	run := func() (outcome journal.Entry, _ error) {
 		value, err := fn(engine.WithAttempt(ctx, inner), key)
-		return stepOutcome(attempt, name, value, DropForeignFinal(ctx, err))
+		outcome, value, err = stepOutcome(attempt, name, value, DropForeignFinal(ctx, err))
+		if outcome.Kind == journal.Value {
+			fresh = &value
+		}
+		return outcome, err
 	}
 	var outcome journal.Entry
 	if attempt.Journal == nil {
@@ -35,6 +40,8 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context, stri
 	}
 	if err != nil {
 		return none, err
+	} else if fresh != nil {
+		return *fresh, nil
 	}
 	return readStep[T](attempt, outcome)
 }
@@ -89,24 +96,25 @@ func runOnce(ctx context.Context, step *engine.Attempt, run func() (journal.Entr
 	return outcome, err
 }
 
-// stepOutcome encodes how a step ended, or returns its ordinary error.
-func stepOutcome[T any](attempt *engine.Attempt, name string, value T, err error) (journal.Entry, error) {
+// stepOutcome encodes how a step ended, and gives its value as a retry would read
+// it. It passes an ordinary error on.
+func stepOutcome[T any](attempt *engine.Attempt, name string, value T, err error) (journal.Entry, T, error) {
 	entry := journal.Entry{Kind: journal.Value, Name: name}
 	if failed := failure.Of(err); failed != nil {
 		entry.Kind = journal.Failure
 		entry.Data, err = jsonio.Encode(failure.Store(protect(attempt, failed)))
 	} else if err != nil {
-		return entry, err
+		return entry, value, err
 	} else {
-		entry.Data, _, err = jsonio.RoundTrip(value)
+		entry.Data, value, err = jsonio.RoundTrip(value)
 	}
 	if err != nil {
-		return entry, attempt.Journal.Withhold(fmt.Errorf("idempotency: step %q ran, but its value cannot be saved: %w", name, encodeError{err}))
+		err = attempt.Journal.Withhold(fmt.Errorf("idempotency: step %q ran, but its value cannot be saved: %w", name, encodeError{err}))
 	}
-	return entry, nil
+	return entry, value, err
 }
 
-// readStep gives every attempt the decoded copy. A failure is marked again, so
+// readStep decodes a saved outcome. A failure is marked again, so
 // that a function that returns it ends its key.
 func readStep[T any](attempt *engine.Attempt, entry journal.Entry) (value T, err error) {
 	if entry.Kind == journal.Value {

@@ -67,9 +67,10 @@ type Send func(context.Context) (*persistence.Record, error)
 
 // request is a Send with its repeats.
 type request struct {
-	purpose      Purpose
-	key          string
-	began        time.Time
+	purpose Purpose
+	key     string
+	// sent is the time of its latest send, or of the next if that is due.
+	began, sent  time.Time
 	longestPause time.Duration
 	failures     int
 	// stuck says that it is one of the results that keep new work back, and crowded
@@ -77,7 +78,6 @@ type request struct {
 	stuck, crowded bool
 	// inDoubt says that a send may have been applied, or may still be.
 	inDoubt bool
-	second  secondSend
 }
 
 // Do sends a request about the key until the store answers or rejects it, the
@@ -85,6 +85,7 @@ type request struct {
 // ErrUnavailable of package persistence only if no send can have been applied.
 func (p *Policy) Do(ctx context.Context, purpose Purpose, key string, send Send) (*persistence.Record, error) {
 	r := &request{purpose: purpose, key: key, began: time.Now(), longestPause: p.timeout / 4}
+	r.sent = r.began
 	if deadline, ok := ctx.Deadline(); ok {
 		// A short invocation gets its tries closer together.
 		r.longestPause = min(r.longestPause, max(deadline.Sub(r.began)/10, firstPause))
@@ -138,7 +139,9 @@ func (r *request) askingPause() time.Duration { return max(r.longestPause/6, fir
 // wait pauses, and reports whether there is time for another try.
 func (p *Policy) wait(ctx context.Context, r *request, longest time.Duration) bool {
 	pause := r.jitter(longest)
-	return pause < p.budget(r)-time.Since(r.began) && Sleep(ctx, pause, nil)
+	inTime := pause < p.budget(r)-time.Since(r.began) && Sleep(ctx, pause, nil)
+	r.sent = time.Now()
+	return inTime
 }
 
 // jitter is from half the limit to all of it. It depends only on the clock and

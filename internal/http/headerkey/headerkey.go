@@ -4,6 +4,7 @@ package headerkey
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -60,7 +61,7 @@ func cutKey(value string) (key, rest string, err error) {
 	case err != nil:
 	case trim(key) == "":
 		err = errEmpty
-	case strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }):
+	case slices.ContainsFunc([]byte(key), func(c byte) bool { return c < ' ' || c > '~' }):
 		err = errors.New("the key has a character that is not printable ASCII")
 	case len(key) > MaxLength:
 		err = errTooLong
@@ -98,4 +99,6 @@ func skipParameter(value string) (rest string, err error) {
 	}
 }
 
-func trim(s string) string { return strings.Trim(s, " \t") }
+func trim(s string) string {
+	return strings.TrimFunc(s, func(r rune) bool { return r == ' ' || r == '\t' })
+}
