@@ -97,10 +97,10 @@ type Validator interface {
 // Finding is something wrong with a table, as a store's CheckTable reports it.
 type Finding struct {
 	// Check is one word for the problem, such as "keys".
-	Check string `json:"check"`
+	Check string
 	// Severe says that calls fail or may run twice. The other findings cost money,
 	// time or space, or rule out a feature.
-	Severe bool `json:"severe"`
+	Severe bool
 	// Message gives the problem and its remedy.
-	Message string `json:"message"`
+	Message string
 }

@@ -102,3 +102,23 @@ func TestAttachedWritesCommitThroughAWrapper(t *testing.T) {
 	assert.ErrorContains(t, err, "Unwrap() persistence.Store")
 	assert.Equal(t, []string{"row 1"}, idempotencytest.Committed[string](store))
 }
+
+type prefixing struct{ persistence.Store }
+
+func (p prefixing) Put(ctx context.Context, record persistence.Record, when persistence.Condition) error {
+	if record.Key = "tenant/" + record.Key; when.Seen != nil {
+		when.Seen.Key = record.Key
+	}
+	return p.Store.Put(ctx, record, when)
+}
+
+func TestAWrapperMayChangeTheRecordThatWasSeen(t *testing.T) {
+	steps := idempotency.MustWrap(func(ctx context.Context, _ string) (string, error) {
+		return idempotency.Step(ctx, "charge", func(context.Context, string) (string, error) { return "paid", nil })
+	}, idempotency.Config{Name: "pay", Store: prefixing{memstore.New()}})
+
+	got, err := steps.Call(t.Context(), "order")
+
+	require.NoError(t, err)
+	assert.Equal(t, "paid", got)
+}

@@ -15,11 +15,17 @@ import (
 type tableReport struct {
 	Table string `json:"table"`
 	// Index is the status of the index of unfinished work, or empty if there is none.
-	Index    string                `json:"index,omitempty"`
-	Findings []persistence.Finding `json:"findings"`
+	Index    string    `json:"index,omitempty"`
+	Findings []finding `json:"findings"`
 
 	// ready says what a table with no findings has, and noIndex stands for an empty Index.
 	ready, noIndex string
+}
+
+type finding struct {
+	Check   string `json:"check"`
+	Severe  bool   `json:"severe"`
+	Message string `json:"message"`
 }
 
 func (r tableReport) print(p *printer) {
@@ -41,10 +47,10 @@ func (r tableReport) with(findings []persistence.Finding, err error) (report, er
 	if err != nil {
 		return nil, err
 	}
-	r.Findings = []persistence.Finding{}
+	r.Findings = []finding{}
 	for _, f := range findings {
 		f.Message = flagNames.Replace(f.Message)
-		if r.Findings = append(r.Findings, f); f.Severe {
+		if r.Findings = append(r.Findings, finding(f)); f.Severe {
 			err = exitUnsafeTable.errorf("calls on table %s fail or can run twice", r.Table)
 		} else if err == nil {
 			err = exitTableWarning.errorf("table %s has warnings", r.Table)
@@ -60,14 +66,14 @@ type checker struct {
 }
 
 func createTableCommand(inv *invocation) func() (report, error) {
-	c := &checker{location: newTable(inv), create: true}
+	c := &checker{location: newTableLocation(inv), create: true}
 	inv.group("An existing table").BoolVar(&c.addIndex, "add-index", false, "give it the index of unfinished work, which a new table always has")
 	c.declarePostgres()
 	return c.check
 }
 
 func checkTableCommand(inv *invocation) func() (report, error) {
-	c := &checker{location: newTable(inv)}
+	c := &checker{location: newTableLocation(inv)}
 	c.declarePostgres()
 	return c.check
 }

@@ -35,7 +35,7 @@ type location struct {
 }
 
 func newLocation(inv *invocation) *location {
-	l := newTable(inv)
+	l := newTableLocation(inv)
 	l.declarePostgres()
 	flags := inv.group("Valkey or Redis, in place of a table")
 	flags.StringVar(&l.redisURL, "redis", "", "a redis:// or rediss:// `URL`; the password may be in $REDISCLI_AUTH")

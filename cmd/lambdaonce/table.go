@@ -14,8 +14,8 @@ import (
 	"github.com/lambdaonce/lambdaonce/persistence/dynamostore"
 )
 
-// newTable declares the flags that lead to a DynamoDB table.
-func newTable(inv *invocation) *location {
+// newTableLocation declares the flags that lead to a DynamoDB table.
+func newTableLocation(inv *invocation) *location {
 	l := &location{invocation: inv}
 	flags := inv.group("The table")
 	flags.StringVar(&l.table, "table", "", "its `name` or ARN (default $IDEMPOTENCY_TABLE)")

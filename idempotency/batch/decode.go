@@ -19,15 +19,28 @@ import (
 func Whole[R Record](record R) (R, error) { return record, nil }
 
 // SQSBody is the decoder for a queue whose messages are JSON. It refuses an SNS
-// notification unless T has a place for its Message.
+// notification unless T is made for the notification, and not for its message.
 func SQSBody[T any](record events.SQSMessage) (T, error) {
-	if strings.Contains(record.Body, `"TopicArn"`) && drops[T](`{"Message":"{}"}`) {
-		if envelope, ok := notificationIn(record); ok && envelope.TopicArn != "" {
-			var none T
-			return none, errors.New("the body is an SNS notification; use batch.SNSBody, or turn on raw message delivery")
+	value, err := decodeJSON[T]("the body", []byte(record.Body))
+	if strings.Contains(record.Body, `"TopicArn"`) {
+		envelope, ok := notificationIn(record)
+		if ok && envelope.TopicArn != "" && (drops[T](`{"Message":"{}"}`) || fillsMore(envelope.Message, value)) {
+			return value, errors.New("the body is an SNS notification; use batch.SNSBody, or turn on raw message delivery")
 		}
 	}
-	return decodeJSON[T]("the body", []byte(record.Body))
+	return value, err
+}
+
+// fillsMore reports whether an envelope's content sets a field that the envelope left zero.
+func fillsMore[T any](content string, fromEnvelope T) bool {
+	fromContent, _ := jsonio.Decode[T]([]byte(content)) // What does not fit sets nothing.
+	outer, inner := reflect.Indirect(reflect.ValueOf(fromEnvelope)), reflect.Indirect(reflect.ValueOf(fromContent))
+	for i := 0; outer.Kind() == reflect.Struct && inner.Kind() == reflect.Struct && i < outer.NumField(); i++ {
+		if outer.Field(i).IsZero() && !inner.Field(i).IsZero() {
+			return true
+		}
+	}
+	return false
 }
 
 // SNSBody is the decoder for a queue that subscribes to a topic of JSON messages,
@@ -48,17 +61,30 @@ func notificationIn(record events.SQSMessage) (notification, bool) {
 	return envelope, err == nil && envelope.Type == "Notification"
 }
 
-// losesDetail reports whether data is an EventBridge event whose content a T has no place for.
-func losesDetail[T any](data []byte) bool {
-	if !bytes.Contains(data, []byte(`"detail-type"`)) || !drops[T](`{"detail":1,"detail-type":1,"resources":1}`) {
-		return false
+// envelopes are AWS's wrappings around a JSON payload, by members that tell them. A type
+// that takes none of the probe's members has no place for what they carry.
+var envelopes = []struct{ name, telltale, member, probe string }{
+	{"an EventBridge event", "detail-type", "Detail", `{"detail":1,"detail-type":1,"resources":1}`},
+	{"a record from a Lambda destination", "requestPayload", "RequestPayload", `{"requestPayload":1,"responsePayload":1,"requestContext":1}`},
+}
+
+// checkEnvelope refuses an envelope whose content a T has no place for.
+func checkEnvelope[T any](what string, data []byte) error {
+	for _, envelope := range envelopes {
+		if !bytes.Contains(data, []byte(`"`+envelope.telltale+`"`)) || !drops[T](envelope.probe) {
+			continue
+		}
+		found, _ := jsonio.Decode[struct { // What does not fit is no envelope.
+			Type           string `json:"detail-type"`
+			Source         string
+			Detail         map[string]json.RawMessage
+			RequestContext struct{ Condition string }
+		}](data)
+		if found.Type != "" && found.Source != "" && len(found.Detail) > 0 || found.RequestContext.Condition != "" {
+			return fmt.Errorf("%s is %s; decode it into a struct{ %s %v }", what, envelope.name, envelope.member, reflect.TypeFor[T]())
+		}
 	}
-	event, err := jsonio.Decode[struct {
-		Type   string `json:"detail-type"`
-		Source string
-		Detail map[string]json.RawMessage
-	}](data)
-	return err == nil && event.Type != "" && event.Source != "" && len(event.Detail) > 0
+	return nil
 }
 
 // drops reports whether a T ignores every member of an object.
@@ -103,8 +129,6 @@ func decodeJSON[T any](what string, data []byte) (T, error) {
 	// Null fits every type, and would have the function run on a zero value.
 	if string(bytes.TrimSpace(data)) == "null" {
 		return value, fmt.Errorf("%s is null", what)
-	} else if losesDetail[T](data) {
-		return value, fmt.Errorf("%s is an EventBridge event; decode it into a struct{ Detail %v }", what, reflect.TypeFor[T]())
 	}
-	return value, nil
+	return value, checkEnvelope[T](what, data)
 }

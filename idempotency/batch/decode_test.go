@@ -38,6 +38,7 @@ func TestSQSBodyRefusesAnEnvelopeThatItsTypeWouldMisread(t *testing.T) {
 	type typed struct{ Type, ID string }
 	for _, err := range []error{
 		errorOf(batch.SQSBody[order](envelope)), errorOf(batch.SQSBody[*order](envelope)), errorOf(batch.SQSBody[typed](envelope)),
+		errorOf(batch.SQSBody[*struct{ ID, Message string }](envelope)),
 	} {
 		assert.ErrorContains(t, err, "use batch.SNSBody")
 	}
@@ -142,4 +143,14 @@ func TestTheDecodersRefuseAnEventBridgeEventThatTheirTypeWouldMisread(t *testing
 	} {
 		assert.NoError(t, err)
 	}
+}
+
+func TestTheDecodersRefuseADestinationsRecordThatTheirTypeWouldMisread(t *testing.T) {
+	message := withBody("a", `{"version": "1.0", "requestContext": {"condition": "RetriesExhausted"}, "requestPayload": {"id": "k", "amount": 3}}`)
+	assert.ErrorContains(t, errorOf(batch.SQSBody[order](message)), "decode it into a struct{ RequestPayload")
+
+	got, err := batch.SQSBody[struct{ RequestPayload order }](message)
+	require.NoError(t, err)
+	assert.Equal(t, order{"k", 3}, got.RequestPayload)
+	assert.NoError(t, errorOf(batch.SQSBody[order](withBody("a", `{"id": "k", "requestPayload": {}}`))))
 }

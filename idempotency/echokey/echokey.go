@@ -14,6 +14,7 @@ package echokey
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 
 	"github.com/labstack/echo/v4"
@@ -24,23 +25,24 @@ import (
 // Middleware returns middleware that protects a handler. Put it after logging,
 // recovery, authentication and compression.
 //
-// A returned error goes to the HTTPErrorHandler at once, and its response is stored or
-// released by its status. The error is then returned too, for earlier middleware to log.
+// A returned error goes to the HTTPErrorHandler at once. If its response is one to store,
+// that is the answer. Otherwise the key is released, and the error goes up unanswered.
 func Middleware(config httpkey.Config) (echo.MiddlewareFunc, error) {
 	protect, err := httpkey.Middleware(config)
 	if err != nil {
 		return nil, err
 	}
+	keep := config.Keep
+	if keep == nil {
+		keep = func(status int) bool { return config.Mode != httpkey.Webhook && httpkey.DefaultKeep(status) }
+	}
 	protected := protect(http.HandlerFunc(serveNext))
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
-			call, response := &call{echo: c, next: next}, c.Response()
+			call := &call{echo: c, next: next, keep: keep, response: c.Response()}
 			original, carrying := c.Request(), c.Request().WithContext(context.WithValue(c.Request().Context(), callKey{}, call))
 			defer func() { original.MultipartForm = carrying.MultipartForm }() // net/http deletes only the original's files.
-			protected.ServeHTTP(client{response, response.Writer}, carrying)
-			if call.err != nil && call.held {
-				c.SetResponse(answered(response, c.Echo()))
-			}
+			protected.ServeHTTP(call, carrying)
 			return call.err
 		}
 	}, nil
@@ -60,59 +62,77 @@ func Scope(caller func(echo.Context) (string, error)) func(*http.Request) (strin
 	}
 }
 
-// call carries the echo context through httpkey's middleware, and the error back.
+// call carries the echo context through httpkey's middleware, and the error back. It is
+// also that middleware's writer: given echo's own, httpkey would guard against a generic adapter.
 type call struct {
-	echo echo.Context
-	next echo.HandlerFunc
-	held bool
-	err  error
+	echo     echo.Context
+	next     echo.HandlerFunc
+	keep     func(status int) bool
+	response *echo.Response
+	err      error
+	// unanswered leaves the answer to whatever handles err further up.
+	unanswered bool
 }
 
 type callKey struct{}
 
-// client hides echo's writer, or httpkey would guard against a generic adapter.
-type client struct {
-	http.ResponseWriter
-	connection http.ResponseWriter
+func (c *call) Header() http.Header {
+	if c.unanswered {
+		return http.Header{}
+	}
+	return c.response.Header()
+}
+
+func (c *call) WriteHeader(status int) {
+	if !c.unanswered {
+		c.response.WriteHeader(status)
+	}
+}
+
+func (c *call) Write(data []byte) (int, error) {
+	if c.unanswered {
+		return len(data), nil
+	}
+	return c.response.Write(data)
 }
 
 // Unwrap serves http.ResponseController.
-func (c client) Unwrap() http.ResponseWriter { return c.connection }
+func (c *call) Unwrap() http.ResponseWriter { return c.response.Writer }
 
 func serveNext(w http.ResponseWriter, r *http.Request) {
 	call := r.Context().Value(callKey{}).(*call)
 	c := call.echo
 	defer c.SetRequest(c.Request())
 	c.SetRequest(r)
-	if _, unprotected := w.(client); unprotected {
+	if unprotected := w == call; unprotected {
 		call.err = call.next(c)
 		return
 	}
-
 	held := echo.NewResponse(w, c.Echo())
-	held.Status, call.held = c.Response().Status, true
-	defer c.SetResponse(c.Response())
+	held.Status = call.response.Status
+	defer c.SetResponse(call.response)
 	c.SetResponse(held)
-	if call.err = call.next(c); call.err != nil && !held.Committed {
-		c.Error(call.err)
-	}
-	switch {
-	case held.Committed:
-	case call.err != nil:
-		held.WriteHeader(http.StatusInternalServerError)
-	case r.Context().Err() == nil: // Otherwise the handler gave up, and httpkey answers that.
+	switch call.err = call.next(c); {
+	case call.err != nil && !held.Committed:
+		call.answerError(held)
+	case call.err != nil && held.Status < http.StatusBadRequest:
+		w.(interface{ CutShort() }).CutShort()
+		call.unanswered = true
+	case !held.Committed && r.Context().Err() == nil: // Otherwise the handler gave up, and httpkey answers that.
 		held.WriteHeader(http.StatusOK)
 	}
 }
 
-// answered stands for a response that is complete. echo gives a returned error to the
-// HTTPErrorHandler again, and one that does not check Committed would add a second body.
-func answered(sent *echo.Response, e *echo.Echo) *echo.Response {
-	response := echo.NewResponse(discard{sent}, e)
-	response.Status, response.Size, response.Committed = sent.Status, sent.Size, true
-	return response
+// answerError ends with either a response or an error, never both: middleware such as
+// echo's Timeout drops what was written beside an error, and the client would get 200.
+func (c *call) answerError(held *echo.Response) {
+	handlers := held.Header().Clone()
+	c.echo.Error(c.err)
+	if !held.Committed {
+		held.WriteHeader(http.StatusInternalServerError)
+	} else if c.unanswered = held.Status >= http.StatusBadRequest && !c.keep(held.Status); c.unanswered {
+		maps.Copy(c.response.Header(), handlers)
+		return
+	}
+	c.err = nil
 }
-
-type discard struct{ http.ResponseWriter }
-
-func (discard) Write(data []byte) (int, error) { return len(data), nil }

@@ -3,11 +3,14 @@ package echokey_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"strings"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -82,19 +85,63 @@ func TestAHandlersEndDecidesItsKeyAndItsWrites(t *testing.T) {
 	}
 }
 
-func TestALoggerHearsAnErrorThatIsAnsweredOnce(t *testing.T) {
-	var logged middleware.RequestLoggerValues
-	logger := middleware.RequestLoggerWithConfig(middleware.RequestLoggerConfig{
-		LogStatus: true, LogError: true, HandleError: true,
-		LogValuesFunc: func(_ echo.Context, values middleware.RequestLoggerValues) error { logged = values; return nil },
-	})
-	e := newEcho(func(echo.Context) error { return io.EOF }, logger, once(t, httpkey.Config{}))
-	e.HTTPErrorHandler = func(err error, c echo.Context) { _ = c.String(http.StatusPaymentRequired, err.Error()) }
+func TestAStoredErrorIsAnsweredOnceAndAnyOtherGoesUp(t *testing.T) {
+	for status, goesUp := range map[int]error{http.StatusPaymentRequired: nil, http.StatusBadGateway: io.EOF} {
+		var logged middleware.RequestLoggerValues
+		logger := middleware.RequestLoggerWithConfig(middleware.RequestLoggerConfig{
+			LogError:      true,
+			LogValuesFunc: func(_ echo.Context, values middleware.RequestLoggerValues) error { logged = values; return nil },
+		})
+		e := newEcho(func(echo.Context) error { return io.EOF }, logger, once(t, httpkey.Config{}))
+		e.HTTPErrorHandler = func(err error, c echo.Context) { _ = c.String(status, err.Error()) }
 
-	first := Serve(e, Request{Key: "k"}.Build(""))
+		first := Serve(e, Request{Key: "k"}.Build(""))
 
-	assert.Equal(t, []any{"EOF", http.StatusPaymentRequired, io.EOF}, []any{first.Body, logged.Status, logged.Error})
-	AssertReplay(t, first, Serve(e, Request{Key: "k"}.Build("")))
+		assert.Equal(t, []any{status, "EOF", goesUp}, []any{first.Status, first.Body, logged.Error})
+		assert.Equal(t, goesUp == nil, Serve(e, Request{Key: "k"}.Build("")).Replayed())
+	}
+}
+
+func TestEarlierMiddlewareGivesAnErrorTheAnswerThatItWouldWithoutUs(t *testing.T) {
+	mapping := func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			err := next(c)
+			if errors.Is(err, io.EOF) {
+				return c.String(http.StatusPaymentRequired, "declined")
+			}
+			return err
+		}
+	}
+	timeout := middleware.TimeoutWithConfig(middleware.TimeoutConfig{Timeout: time.Hour}) //nolint:staticcheck // People still have it.
+	for _, earlier := range []echo.MiddlewareFunc{mapping, timeout, middleware.ContextTimeout(time.Hour)} {
+		for _, failure := range []error{io.EOF, context.DeadlineExceeded, echo.ErrPaymentRequired, echo.ErrTooManyRequests} {
+			for _, config := range []httpkey.Config{{}, {Mode: httpkey.Webhook, Headers: []string{"Idempotency-Key"}}} {
+				fail := func(c echo.Context) error { c.Response().Header().Set("Retry-After", "7"); return failure }
+				want := Serve(newEcho(fail, earlier), Request{}.Build(""))
+
+				got := Serve(newEcho(fail, earlier, once(t, config)), Request{Key: "k"}.Build(""))
+
+				assert.Equal(t, []any{want.Status, want.Body, want.Header.Get("Content-Type")}, []any{got.Status, got.Body, got.Header.Get("Content-Type")}, failure)
+				if want.Header.Get("Retry-After") != "" {
+					assert.Equal(t, "7", got.Header.Get("Retry-After"))
+				}
+			}
+		}
+	}
+}
+
+func TestABodyThatBreaksOffIsNoSuccess(t *testing.T) {
+	store := idempotencytest.NewStore()
+	send := start(t, attaching(t, func(c echo.Context) error {
+		return c.Stream(http.StatusOK, "text/plain", iotest.TimeoutReader(strings.NewReader("half")))
+	}), once(t, httpkey.Config{Store: store}))
+
+	for range 2 {
+		got := send(Request{Key: "k"})
+		assert.Equal(t, []any{http.StatusInternalServerError, false}, []any{got.Status, got.Replayed()})
+		assert.NotContains(t, got.Body, "half")
+	}
+	assert.Empty(t, idempotencytest.Committed[string](store))
 }
 
 func TestAnErrorThatNobodyAnswersIs500(t *testing.T) {

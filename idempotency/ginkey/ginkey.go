@@ -106,14 +106,17 @@ func serveRest(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	held, earlierErrors := newWriter(w, outer.Status()), len(c.Errors)
+	held := newWriter(w, c)
 	c.Writer = held
 	c.Next()
 	call.written = held.Written()
 	_, sameRoute := c.Get(engine.ContextKey)
+	failed := len(c.Errors) > held.earlierErrors && held.Status() < http.StatusBadRequest
 	switch silent := !call.written && held.Status() < http.StatusBadRequest; {
 	case !sameRoute: // Engine.HandleContext has reset c and answered the client, and httpkey goes by that.
-	case silent && len(c.Errors) > earlierErrors:
+	case failed && call.written && c.IsAborted(): // as gin's renderers fail
+		w.(interface{ CutShort() }).CutShort()
+	case failed && silent:
 		w.WriteHeader(http.StatusInternalServerError)
 	case silent && !held.statusSet && r.Context().Err() != nil: // The handler gave up, and httpkey answers that.
 	default:

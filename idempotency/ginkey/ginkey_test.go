@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -61,16 +62,20 @@ func TestAHandlersEndDecidesItsKeyAndItsWrites(t *testing.T) {
 		status            int
 		stored, committed bool
 	}{
-		"JSON":                {func(c *gin.Context) { c.JSON(201, gin.H{"id": 1}) }, 201, true, true},
-		"only a status":       {func(c *gin.Context) { c.Status(204) }, 204, true, true},
-		"nothing":             {func(*gin.Context) {}, 200, true, true},
-		"a noted error":       {func(c *gin.Context) { _ = c.Error(declined); c.String(200, "paid") }, 200, true, true},
-		"502":                 {func(c *gin.Context) { c.String(502, "down") }, 502, false, false},
-		"only an error":       {func(c *gin.Context) { _ = c.Error(declined) }, 500, false, false},
-		"an error with 503":   {func(c *gin.Context) { _ = c.AbortWithError(503, declined) }, 503, false, false},
-		"an error with 402":   {func(c *gin.Context) { _ = c.AbortWithError(402, declined) }, 402, true, false},
-		"JSON that cannot be": {func(c *gin.Context) { c.JSON(201, make(chan int)) }, 500, false, false},
-		"a panic":             {func(c *gin.Context) { c.String(200, "half"); panic("boom") }, 500, false, false},
+		"JSON":                      {func(c *gin.Context) { c.JSON(201, gin.H{"id": 1}) }, 201, true, true},
+		"only a status":             {func(c *gin.Context) { c.Status(204) }, 204, true, true},
+		"nothing":                   {func(*gin.Context) {}, 200, true, true},
+		"a noted error":             {func(c *gin.Context) { _ = c.Error(declined); c.String(200, "paid") }, 200, true, true},
+		"502":                       {func(c *gin.Context) { c.String(502, "down") }, 502, false, false},
+		"only an error":             {func(c *gin.Context) { _ = c.Error(declined) }, 500, false, false},
+		"an error with 503":         {func(c *gin.Context) { _ = c.AbortWithError(503, declined) }, 503, false, false},
+		"an error with 402":         {func(c *gin.Context) { _ = c.AbortWithError(402, declined) }, 402, true, false},
+		"JSON that cannot be":       {func(c *gin.Context) { c.JSON(201, make(chan int)) }, 500, false, false},
+		"an error noted afterwards": {func(c *gin.Context) { c.String(200, "paid"); _ = c.Error(declined) }, 200, true, true},
+		"a body that breaks off": {func(c *gin.Context) {
+			c.DataFromReader(200, -1, "text/plain", iotest.TimeoutReader(strings.NewReader("half")), nil)
+		}, 500, false, false},
+		"a panic": {func(c *gin.Context) { c.String(200, "half"); panic("boom") }, 500, false, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			store, logged := idempotencytest.NewStore(), make(chan int, 2)

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+
+	"github.com/gin-gonic/gin"
 )
 
 const unwritten = -1
@@ -15,10 +17,13 @@ type writer struct {
 	http.ResponseWriter
 	status, size int
 	statusSet    bool
+	gin          *gin.Context
+	// earlierErrors counts gin's errors from before the handlers ran or, once they have written, from before that.
+	earlierErrors int
 }
 
-func newWriter(w http.ResponseWriter, status int) *writer {
-	return &writer{ResponseWriter: w, status: status, size: unwritten}
+func newWriter(w http.ResponseWriter, c *gin.Context) *writer {
+	return &writer{ResponseWriter: w, status: c.Writer.Status(), size: unwritten, gin: c, earlierErrors: len(c.Errors)}
 }
 
 func (w *writer) Status() int   { return w.status }
@@ -33,7 +38,7 @@ func (w *writer) WriteHeader(status int) {
 
 func (w *writer) WriteHeaderNow() {
 	if !w.Written() {
-		w.size = 0
+		w.size, w.earlierErrors = 0, len(w.gin.Errors)
 		w.ResponseWriter.WriteHeader(w.status)
 	}
 }

@@ -92,15 +92,27 @@ func (w *lambdaWriter) adopt(data []byte) {
 	}
 }
 
+// server has httputil.ReverseProxy panic when its upstream breaks off, as it does under
+// net/http. Without one, it passes the fragment off as the whole response.
+var server = new(http.Server)
+
 // serve frees the payload's memory before the handler starts.
-func (f front[E, R]) serve(ctx context.Context, payload *canon.Document, h http.Handler) ([]byte, error) {
+func (f front[E, R]) serve(ctx context.Context, payload *canon.Document, h http.Handler) (_ []byte, err error) {
 	event, err := govalue.Decode[*E](payload.Root(), f.numbers)
 	if payload.Release(); err != nil {
 		return nil, undecodable(err)
 	}
 	w := &lambdaWriter{recorder: recorder{outer: http.Header{}, limit: math.MaxInt}}
-	r := f.httpRequest(context.WithValue(ctx, lambdaWriterKey{}, w), event)
+	ctx = context.WithValue(context.WithValue(ctx, lambdaWriterKey{}, w), http.ServerContextKey, server)
+	r := f.httpRequest(ctx, event)
 	defer removeUploads(r, new(http.Request))
+	defer func() {
+		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // as net/http tests it
+			err = errors.New("httpkey: the handler aborted its response") // A panic would end the process too.
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
 	h.ServeHTTP(w, r)
 
 	// What follows is what net/http would do.

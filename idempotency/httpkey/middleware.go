@@ -3,7 +3,9 @@ package httpkey
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
@@ -53,6 +55,13 @@ type heldWriter struct {
 	bypassed ginWriter
 	// statusGiven says that the status is not just the one that a first Write implies.
 	statusGiven bool
+	// cut is why what was written is only a part of the response, or nil.
+	cut error
+}
+
+// CutShort lets ginkey and echokey say that the handler failed after it began to write.
+func (w *heldWriter) CutShort() {
+	w.cut = errors.New("the handler failed after it had begun to write its response")
 }
 
 func (w *heldWriter) WriteHeader(status int) {
@@ -63,7 +72,14 @@ func (w *heldWriter) WriteHeader(status int) {
 func (w *heldWriter) handle(r *http.Request) (handled, error) {
 	router := routerWriter(w.client)
 	w.record(r, router != nil)
-	if router != nil {
+	if stated := w.response.Values("Content-Length"); len(stated) > 0 && allowsBody(w.response.Status) && r.Method != http.MethodHead {
+		if length, _ := strconv.Atoi(stated[0]); length > len(w.response.Body) {
+			w.cut = fmt.Errorf("the handler wrote %d bytes of a Content-Length of %d", len(w.response.Body), length)
+		}
+	}
+	if w.cut != nil && !w.oversized {
+		return handled{}, internalProblem(w.cut)
+	} else if router != nil {
 		return w.finishUnder(r.Context(), router)
 	}
 	return w.finish(), nil

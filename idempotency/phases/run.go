@@ -71,7 +71,8 @@ func (f *function[In, Request, Answer, Out, W]) begin(ctx context.Context, p *pr
 		return none, fmt.Errorf("phases: the request cannot be saved: %w", err)
 	}
 	err = p.saveRequest(ctx, encoded, append(pending.Close(false), added...))
-	if pending.Discard(); err != nil {
+	pending.Discard() // Prepare is over before Call starts.
+	if err != nil {
 		return none, err
 	}
 	return f.runCall(ctx, p, request)

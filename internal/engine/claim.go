@@ -90,7 +90,7 @@ func (c *Call) inherit(ctx context.Context, claim *persistence.Record) (journal.
 }
 
 // outwait returns the record once it is completed or free to take over, or nil
-// if it is gone. It waits for a running attempt as long as Wait allows.
+// if it is gone. It waits for a running attempt as long as its patience lasts.
 // The store was asked for the record at the given time.
 func (c *Call) outwait(ctx context.Context, stored *persistence.Record, asked time.Time) (*persistence.Record, error) {
 	for stored != nil {

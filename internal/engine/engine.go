@@ -2,8 +2,8 @@
 //
 //	call := eng.Begin(ctx, request)
 //	defer func() { call.End(ctx, err, false) }()
-//	err = call.Acquire(ctx)            // the key is ours, or it has an outcome
-//	stored, err := call.Run(ctx, task) // without this, End gives the key back
+//	err = call.Acquire(ctx)   // the key is ours, or call.Stored() has its outcome
+//	err = call.Run(ctx, task) // without this, End gives the key back
 package engine
 
 import (

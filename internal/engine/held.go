@@ -82,7 +82,7 @@ func (h *held) giveBack(ctx context.Context) {
 func (h *held) swap(ctx context.Context, purpose retry.Purpose, revision string, writes []persistence.Write, apply change) error {
 	for range maxRounds {
 		next := h.next(revision, apply)
-		err := h.call.put(ctx, purpose, next, h.record, writes)
+		err := h.call.put(ctx, purpose, next, new(*h.record), writes) // A wrapper may change what it is given.
 		if err == nil {
 			h.record = next
 		}

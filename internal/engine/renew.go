@@ -28,7 +28,8 @@ func (h *held) keepLease(ctx context.Context, end time.Time) (stop func()) {
 		h.renewUntilDone(ctx)
 	})
 	return func() {
-		if cancel(); start.Stop() {
+		cancel()
+		if start.Stop() {
 			h.renewing.Done()
 		}
 		h.renewing.Wait()

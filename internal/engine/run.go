@@ -38,7 +38,8 @@ func (c *Call) Run(ctx context.Context, task Task) error {
 		if err == nil {
 			err = h.confirm(starting)
 		}
-		if c.held = nil; err == nil {
+		c.held = nil
+		if err == nil {
 			return h.execute(ctx, task)
 		} else if !isRefusal(err) {
 			h.giveBack(ctx)

@@ -69,7 +69,7 @@ type Send func(context.Context) (*persistence.Record, error)
 type request struct {
 	purpose Purpose
 	key     string
-	// sent is the time of its latest send, or of the next if that is due.
+	// sent is the time of its latest try, or of the next if that is due.
 	began, sent  time.Time
 	longestPause time.Duration
 	failures     int
@@ -78,6 +78,7 @@ type request struct {
 	stuck, crowded bool
 	// inDoubt says that a send may have been applied, or may still be.
 	inDoubt bool
+	second  secondSend
 }
 
 // Do sends a request about the key until the store answers or rejects it, the

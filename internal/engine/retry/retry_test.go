@@ -367,3 +367,18 @@ func TestASecondSendThatWinsSlowlyBringsNoOthers(t *testing.T) {
 		assert.LessOrEqual(s, s.sends, 100+2)
 	})
 }
+
+func TestAStoreThatGoesByTheDeadlineAloneGetsASecondSend(t *testing.T) {
+	scenario(t, func(s *server) {
+		var sends atomic.Int32
+		_, err := s.policy.Do(s.Context(), retry.Start, "key", func(ctx context.Context) (*persistence.Record, error) {
+			if end, _ := ctx.Deadline(); sends.Add(1) == 1 {
+				time.Sleep(time.Until(end))
+				return nil, errReset
+			}
+			return nil, nil
+		})
+		assert.NoError(s, err)
+		assert.Equal(s, 1, s.closes)
+	})
+}

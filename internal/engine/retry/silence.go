@@ -25,18 +25,34 @@ type silence struct {
 	lastTrouble time.Time
 }
 
-// try is the context of one send, and of any second sends beside it. It starts to
-// listen for silence only once the store waits on it, which one in memory never does.
-type try struct {
-	context.Context
-	cancel  context.CancelFunc
-	policy  *Policy
-	request request
-	send    Send
+// try sends the request, and again beside that if it stays silent. The first send
+// ends early only for an answer, since it may just be slow.
+func (p *Policy) try(ctx context.Context, r *request, send Send) (*persistence.Record, error) {
+	sent := r.sent
+	ctx, cancel := deadline.With(ctx, sent.Add(p.timeout))
+	defer cancel()
+	end, _ := ctx.Deadline()
 
-	listening sync.Once
-	timer     *time.Timer
-	second    *secondSend // nil unless it has listened
+	second := &r.second
+	second.Add(1)
+	timer := time.AfterFunc(end.Sub(sent)/3, func() {
+		defer second.Done()
+		if p.sendAgain(ctx, r, sent, send); second.answered {
+			cancel()
+		}
+	})
+	record, err := p.silence.timed(ctx, sent, send)
+	if timer.Stop() {
+		second.Done()
+	} else {
+		cancel()
+		second.Wait()
+	}
+	r.inDoubt = r.inDoubt || second.inDoubt || !NotApplied(err)
+	if second.answered && !IsAnswer(err) {
+		return second.record, second.err
+	}
+	return record, err
 }
 
 // secondSend is what has come of sending a silent request again.
@@ -47,48 +63,17 @@ type secondSend struct {
 	answered, inDoubt bool
 }
 
-// try sends the request, and again beside that if it stays silent. The first send
-// ends early only for an answer, since it may just be slow.
-func (p *Policy) try(ctx context.Context, r *request, send Send) (*persistence.Record, error) {
-	t := &try{policy: p, request: *r, send: send}
-	t.Context, t.cancel = deadline.With(ctx, r.sent.Add(p.timeout))
-	defer t.cancel()
-	record, err := p.silence.timed(t, r.sent, send)
-	r.inDoubt = r.inDoubt || !NotApplied(err)
-	if t.listening.Do(func() {}); t.second == nil || t.timer.Stop() {
-		return record, err
-	}
-	t.cancel()
-	t.second.Wait()
-	if r.inDoubt = r.inDoubt || t.second.inDoubt; t.second.answered && !IsAnswer(err) {
-		return t.second.record, t.second.err
-	}
-	return record, err
-}
-
-func (t *try) Done() <-chan struct{} {
-	t.listening.Do(func() {
-		end, _ := t.Deadline()
-		t.second = new(secondSend)
-		t.second.Add(1)
-		t.timer = time.AfterFunc(end.Sub(t.request.sent)/3-time.Since(t.request.sent), t.sendAgain)
-	})
-	return t.Context.Done()
-}
-
 // sendAgain sends as often as that is allowed, until an answer or the context's end.
-func (t *try) sendAgain() {
-	r, second, silence := &t.request, t.second, &t.policy.silence
-	defer second.Done()
-	for pause := firstPause; !second.answered && Sleep(t, r.jitter(pause), nil); pause = r.askingPause() {
-		if !silence.allowsSecondSend(r.sent) {
+func (p *Policy) sendAgain(ctx context.Context, r *request, last time.Time, send Send) {
+	second := &r.second
+	for pause := firstPause; !second.answered && Sleep(ctx, r.jitter(pause), nil); pause = r.askingPause() {
+		if !p.silence.allowsSecondSend(last) {
 			continue
 		}
-		r.sent = time.Now()
-		second.record, second.err = silence.timed(t, r.sent, t.send)
+		last = time.Now()
+		second.record, second.err = p.silence.timed(ctx, last, send)
 		if second.answered = IsAnswer(second.err); second.answered {
-			silence.noteOvertaking(r.sent)
-			t.cancel()
+			p.silence.noteOvertaking(last)
 		}
 		second.inDoubt = second.inDoubt || !NotApplied(second.err)
 	}

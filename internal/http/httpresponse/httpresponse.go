@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"unsafe"
 )
 
 // Magic starts every stored response. No JSON text starts with a zero byte.
@@ -108,13 +107,12 @@ func appendText(dst []byte, text string) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
 }
 
-// Decode reads what Encode wrote. The response's texts and Body are parts of data,
-// which must not change afterwards.
+// Decode reads what Encode wrote. The response's Body is a part of data.
 func Decode(data []byte) (*Response, error) {
 	if !bytes.HasPrefix(data, []byte(Magic)) {
 		return nil, errors.New("it is not a stored HTTP response, or a codec has changed it")
 	}
-	in := reader{data: data, at: len(Magic)}
+	in := reader{data: data, at: len(Magic), start: string(data[:min(len(data), usualHead)])}
 	flags := in.number(flagBase64 | flagNegotiated)
 	r := &Response{Base64: flags&flagBase64 != 0, Negotiated: flags&flagNegotiated != 0, Status: in.number(999)}
 	n := in.count()
@@ -140,6 +138,7 @@ func Decode(data []byte) (*Response, error) {
 
 type reader struct {
 	data    []byte
+	start   string // of data, so that texts in it need no copy of their own
 	at      int
 	damaged bool
 }
@@ -166,6 +165,8 @@ func (r *reader) count() int {
 
 func (r *reader) text() string {
 	size := r.count()
-	r.at += size
-	return unsafe.String(unsafe.SliceData(r.data[r.at-size:]), size)
+	if r.at += size; r.at <= len(r.start) {
+		return r.start[r.at-size : r.at]
+	}
+	return string(r.data[r.at-size : r.at])
 }
