@@ -104,6 +104,50 @@ func TestAStepsFinalErrorEndsNoKeyWhileAnotherStepIsOpen(t *testing.T) {
 	}
 }
 
+func TestAStepsFinalErrorEndsNoKeyBeforeTheRetryComesToEveryStep(t *testing.T) {
+	declined := idempotency.Final(errDeclined)
+	for name, first := range map[string]func(context.Context) error{
+		"it failed beside the decline": func(ctx context.Context) error {
+			_, _, err := race(ctx, declined, errDown)
+			return err
+		},
+		"it failed after the decline": func(ctx context.Context) error {
+			return errors.Join(remoteStep(ctx, "charge", 0, declined), remoteStep(ctx, "reserve", 0, errDown))
+		},
+		"it was stored": func(ctx context.Context) error {
+			_, _, _ = race(ctx, declined, nil)
+			return errDown
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			stepScenario(t, func(s *steps) {
+				require.ErrorIs(s, s.attempt(first), errDown)
+
+				err := s.attempt(func(ctx context.Context) error { return remoteStep(ctx, "charge", 0, nil) })
+				require.ErrorContains(s, err, `step "reserve" ran in an earlier attempt`)
+				require.Len(s, s.unfinished(), 1)
+
+				require.ErrorIs(s, s.attempt(func(ctx context.Context) error {
+					_, _, err := race(ctx, nil, nil)
+					return err
+				}), errDeclined)
+				assert.Empty(s, s.unfinished())
+			})
+		})
+	}
+}
+
+func TestADeclinesCheckpointNamesTheStepsThatAreStillRunning(t *testing.T) {
+	stepScenario(t, func(s *steps) {
+		_ = s.attempt(func(ctx context.Context) error {
+			go func() { _ = remoteStep(ctx, "reserve", time.Hour, nil) }()
+			_ = remoteStep(ctx, "charge", time.Second, idempotency.Final(errDeclined))
+			assert.Contains(s, string(s.unfinished()[0].Data), "reserve", "a crash now must not hide it")
+			return errDown
+		})
+	})
+}
+
 func TestTheFunctionMayJudgeAStepsOrdinaryErrorItself(t *testing.T) {
 	for outcome, judge := range map[idempotency.Outcome]func(error) error{
 		idempotency.OutcomeFinal:     idempotency.Final,

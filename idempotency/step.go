@@ -28,7 +28,7 @@ import (
 //
 // One step's Final error cancels no other, even through errgroup.WithContext, so
 // the function learns of all that it has to undo. Nor does it end the key while
-// another step of the attempt has failed with an ordinary error.
+// another step has no outcome, or before the attempt has come to all that ran earlier.
 func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, key string) (T, error)) (T, error) {
 	return typed.Step(ctx, name, fn)
 }

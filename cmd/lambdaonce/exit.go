@@ -48,7 +48,7 @@ var flagNames = strings.NewReplacer(
 	"in Options", "with the layout flags", "in the options", "with the layout flags",
 	"pgstore: ", "", "Options.Table", "--table", "Options.Schema", "--schema",
 	"Store.CreateTable or ", "", "Store.DeleteExpired", "lambdaonce delete-expired",
-	"redisstore: ", "", "use a cluster client", "add --redis-cluster", "context deadline exceeded", "--timeout has passed",
+	"redisstore: ", "", "use a cluster client", "add --redis-cluster", "context deadline exceeded", "time ran out; --timeout allows more",
 )
 
 // fromLibrary rewords one of the library's errors, and leaves nil and the command's own.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -33,6 +34,8 @@ func (f failure) String() string {
 	}
 	return f.err.Error()
 }
+
+var _ encoding.TextMarshaler = failure{}
 
 func (f failure) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
 

@@ -30,7 +30,7 @@ func (c *changer) settleStep(ctx context.Context, key *engine.Repair, outcome *j
 	switch saved := slices.ContainsFunc(entries, func(e journal.Entry) bool { return e.IsStep() && e.Name == c.step }); {
 	case err != nil:
 		return err
-	case !saved && outcome == nil:
+	case outcome == nil && !slices.ContainsFunc(entries, func(e journal.Entry) bool { return e.Name == c.step }):
 		return exitNotFound.errorf("step %q has no saved outcome: show lists those that have", c.step)
 	case saved && !c.discard:
 		return exitRefused.errorf("step %q has an outcome, which later steps may have used: to drop it, add --discard-outcome", c.step)

@@ -67,9 +67,23 @@ func TestShowsTheInputAndEachStep(t *testing.T) {
 	assert.Contains(t, out, `Input        {"id":"order-1","amount":100}
 Step         reserve, with the downstream key `+c.keys["reserve"]+`
   Value      "res_1"
+Step         charge, with the downstream key `+c.keys["charge"]+`
+  Open       it has no outcome, and may have had its effect
 Step         coupon, with`)
 	assert.Contains(t, out, "  Error      errorString: used up\n")
 	assert.Contains(t, w.onOrder("show", "--json").stdout, `"steps":[{"name":"reserve","downstreamKey":"`+c.keys["reserve"]+`","value":{"json":"res_1"}}`)
+}
+
+func TestAnOpenStepIsShownUntilItIsSettledOrDropped(t *testing.T) {
+	for _, args := range [][]string{{"forget", "--step", "charge"}, {"complete", "--step", "charge", "--no-result"}} {
+		w := newWorld(t)
+		stuckCheckout(w, "res_1")
+		assert.Contains(t, w.onOrder("show", "--json").stdout, `"open":true`)
+
+		w.mustOnOrder(args[0], args[1:]...)
+
+		assert.NotContains(t, w.onOrder("show", "--json").stdout, `"open"`)
+	}
 }
 
 func TestASettledStepDoesNotRun(t *testing.T) {

@@ -148,7 +148,7 @@ func TestRegionProfileAndEndpointAsInTheAWSCLI(t *testing.T) {
 	w.flags = nil
 	w.mustOnOrder("show", "--profile", "ops")
 
-	assert.Contains(t, w.onOrder("show", "--profile", "ops", "--timeout", "1ns").stderr, "--timeout has passed")
+	assert.Contains(t, w.onOrder("show", "--profile", "ops", "--timeout", "1ns").stderr, "time ran out; --timeout allows more")
 
 	out := w.onOrder("show", "--profile", "ops", "--table", "absent")
 	assert.Equal(t, exitFailed, out.code)

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/lambdaonce/lambdaonce/internal/engine"
@@ -23,11 +24,13 @@ type workReport struct {
 }
 
 type stepReport struct {
-	Name          string          `json:"name"`
-	DownstreamKey string          `json:"downstreamKey"`
-	Failed        bool            `json:"failed,omitzero"`
-	Value         *content        `json:"value,omitzero"`
-	FinalError    *result.Failure `json:"finalError,omitzero"`
+	Name          string `json:"name"`
+	DownstreamKey string `json:"downstreamKey"`
+	// Open says that it has started, and has no outcome.
+	Open       bool            `json:"open,omitzero"`
+	Failed     bool            `json:"failed,omitzero"`
+	Value      *content        `json:"value,omitzero"`
+	FinalError *result.Failure `json:"finalError,omitzero"`
 }
 
 func readWork(ctx context.Context, key *engine.Repair) (workReport, error) {
@@ -47,6 +50,11 @@ func readWork(ctx context.Context, key *engine.Repair) (workReport, error) {
 			r.Reply = data
 		default:
 			step := stepReport{Name: entry.Name, Failed: entry.Kind == journal.Failure, Value: data}
+			if step.Open = !entry.IsStep(); step.Open {
+				if step.Value = nil; slices.ContainsFunc(entries, func(e journal.Entry) bool { return e.IsStep() && e.Name == entry.Name }) {
+					continue
+				}
+			}
 			step.DownstreamKey = engine.DownstreamKey(key.Record.Key, key.Record.Nonce, entry.Name)
 			if failure, err := jsonio.Decode[result.Failure](data.JSON); step.Failed && err == nil {
 				step.Value, step.FinalError = nil, &failure
@@ -68,6 +76,8 @@ func (r workReport) print(p *printer) {
 	for _, step := range r.Steps {
 		p.field("Step", fmt.Sprintf("%s, with the downstream key %s", step.Name, step.DownstreamKey))
 		switch {
+		case step.Open:
+			p.field("  Open", "it has no outcome, and may have had its effect")
 		case step.FinalError != nil:
 			p.field("  Error", step.FinalError.Type+": "+step.FinalError.Message)
 		case step.Failed:

@@ -76,8 +76,13 @@ func (j *Journal) fence(ctx context.Context, revision string, failure error) err
 }
 
 // withDeferred adds the deferred entries to the change that ends a failed attempt.
-// They only save the next attempt work, so they are dropped where they could harm.
+// A crash would lose them too, so they are dropped where they could harm.
 func (j *Journal) withDeferred(ctx context.Context, end change) change {
+	if j.held.record.Encoding != "" { // Otherwise they would make unfinished work of a plain failure.
+		j.mu.Lock()
+		j.deferOpenSteps("")
+		j.mu.Unlock()
+	}
 	if len(j.deferred) == 0 || j.doubt != nil {
 		return end
 	}

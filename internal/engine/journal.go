@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 
@@ -32,7 +31,7 @@ type Journal struct {
 	mu     sync.Mutex // guards the rest
 	closed bool
 	saving sync.WaitGroup
-	// saved is what earlier attempts left: steps by name, the others by kind.
+	// saved is what earlier attempts left, and the Started entries of this one.
 	saved map[slot]journal.Entry
 	// visited has the slots that this attempt has come to.
 	visited map[slot]bool
@@ -49,8 +48,6 @@ type Journal struct {
 	// and has no outcome.
 	open            map[string]error
 	stepHadNoEffect bool
-	// stepWasRolledBack says that a step ran, and its writes kept it from being stored.
-	stepWasRolledBack bool
 }
 
 type slot struct {
@@ -60,9 +57,9 @@ type slot struct {
 
 func slotOf(entry journal.Entry) slot {
 	if entry.IsStep() {
-		return slot{journal.Value, entry.Name}
+		entry.Kind = journal.Value
 	}
-	return slot{kind: entry.Kind}
+	return slot{entry.Kind, entry.Name}
 }
 
 // load reads what earlier attempts saved, and stores an input that was too large
@@ -74,16 +71,20 @@ func (j *Journal) load(ctx context.Context) error {
 		j.head.Resumable, j.head.Tenant, j.wrote = true, c.request.Tenant, true
 		entries, err = append(entries, *c.input), j.checkpoint(ctx, []journal.Entry{*c.input}, nil)
 	}
-	if len(entries) > 0 {
-		j.saved = make(map[slot]journal.Entry, len(entries))
-	}
 	for _, entry := range entries {
-		j.saved[slotOf(entry)] = entry
+		j.keep(entry)
 		if j.size += len(entry.Data); entry.IsStep() {
 			j.steps++
 		}
 	}
 	return err
+}
+
+func (j *Journal) keep(entry journal.Entry) {
+	if j.saved == nil { // Most calls have none.
+		j.saved = map[slot]journal.Entry{}
+	}
+	j.saved[slotOf(entry)] = entry
 }
 
 // Tenant is Lambda's tenant ID at the call that saved the input. Ask before any step.
@@ -188,6 +189,9 @@ func (j *Journal) Save(ctx context.Context, entry journal.Entry, writes []persis
 		j.mu.Unlock()
 		return errReturned
 	}
+	if entry.Kind == journal.Failure {
+		j.deferOpenSteps(entry.Name)
+	}
 	entries := append(j.deferred, entry) //nolint:gocritic // They move.
 	j.deferred, j.wrote = nil, true
 	j.saving.Add(1)
@@ -251,18 +255,4 @@ func (j *Journal) unfinished() error {
 		return fmt.Errorf("idempotency: %s has unfinished phases, and the function returned without resuming them", j.held.call.Key())
 	}
 	return cmp.Or(j.withheld, j.doubt)
-}
-
-// reportUnvisited tells of the saved steps that the attempt never came to.
-func (j *Journal) reportUnvisited(ctx context.Context) {
-	var names []string
-	for at := range j.saved {
-		if at.kind == journal.Value && !j.visited[at] {
-			names = append(names, at.name)
-		}
-	}
-	if j.held.call.event.StepsUnvisited = len(names); len(names) > 0 {
-		slices.Sort(names)
-		j.held.call.warn(ctx, "the function finished without coming to steps that had run; were they renamed?", slog.Any("steps", names))
-	}
 }

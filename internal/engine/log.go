@@ -14,7 +14,7 @@ import (
 )
 
 func (c *Call) warn(ctx context.Context, message string, detail slog.Attr) {
-	Logger(c.config.Logger).WarnContext(ctx, "idempotency: "+message, "name", c.config.Name, "key", c.Key(), detail)
+	Logger(c.config.Logger).LogAttrs(ctx, slog.LevelWarn, "idempotency: "+message, slog.String("name", c.config.Name), slog.String("key", c.Key()), detail)
 }
 
 // log reports what an operator should know of. It leaves out the errors of the

@@ -67,12 +67,12 @@ func (h *held) renewUntilDone(ctx context.Context) {
 		})
 		cancel()
 		switch {
-		case err == nil:
-			alarm.Reset(h.safeFor())
-			pause = time.Until(h.term.Load().renewAt)
 		case isRefusal(err):
 			h.interrupt(h.leaseLost())
 			return
+		case err == nil, time.Now().Before(h.term.Load().renewAt): // Whatever had the turn has renewed it.
+			alarm.Reset(h.safeFor())
+			pause = time.Until(h.term.Load().renewAt)
 		case h.locked.Load():
 			pause = 0 // It waits for the turn again.
 		case ctx.Err() == nil:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/lambdaonce/lambdaonce/idempotency/oncetype"
@@ -12,6 +13,12 @@ import (
 
 func (c *Call) noteFault(doing string, err error) {
 	c.event.Fault = errors.Join(c.event.Fault, fmt.Errorf("%s: %w", doing, err))
+}
+
+func (c *Call) noteUnvisited(ctx context.Context, steps []string) {
+	if c.event.StepsUnvisited = len(steps); len(steps) > 0 {
+		c.warn(ctx, "the function finished without coming to steps that had run; were they renamed?", slog.Any("steps", steps))
+	}
 }
 
 // End gives back a claim that was not run, and then logs and observes the call,

@@ -148,7 +148,7 @@ func (h *held) execute(ctx context.Context, task Task) error {
 	}
 	if h.record.Status == persistence.Completed {
 		c.eraseAll(ctx, pages)
-		journal.reportUnvisited(ctx)
+		c.noteUnvisited(ctx, journal.unvisited())
 	}
 	return err
 }

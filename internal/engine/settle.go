@@ -28,7 +28,7 @@ func (r *Repair) SettleStep(ctx context.Context, name string, outcome *journal.E
 		return err
 	}
 	// The journal is written afresh, so that no page keeps the old outcome.
-	entries = slices.DeleteFunc(entries, func(e journal.Entry) bool { return e.IsStep() && e.Name == name })
+	entries = slices.DeleteFunc(entries, func(e journal.Entry) bool { return e.Name == name })
 	if outcome != nil {
 		entries = append(entries, *outcome)
 	}

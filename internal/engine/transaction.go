@@ -70,12 +70,23 @@ func (j *Journal) begin(ctx context.Context) (*transaction, error) {
 	return t, nil
 }
 
-// lock waits for a connection for as long as the function's own query would.
+// lock waits for a connection for as long as the function's own query would. It has
+// the turn, so meanwhile it must renew the lease itself.
 func (h *held) lock(ctx context.Context, store persistence.Beginner) (persistence.Transaction, error) {
-	for range maxRounds {
+	for refusals := 0; refusals < maxRounds; {
 		sent := time.Now()
-		open, err := store.Begin(ctx, *h.record)
-		switch h.call.countRequest(sent); {
+		limited, cancel := context.WithTimeout(ctx, h.call.config.Lease/3)
+		open, err := store.Begin(limited, *h.record)
+		h.call.countRequest(sent)
+		stillWaiting := err != nil && limited.Err() != nil && ctx.Err() == nil
+		cancel()
+		if stillWaiting {
+			if err = h.renew(ctx); !isRefusal(err) {
+				continue
+			}
+		}
+		refusals++
+		switch {
 		case err == nil:
 			return open, nil
 		case !isRefusal(err):

@@ -10,11 +10,12 @@ import (
 
 // Identify applies the key and the fingerprint to an event or to a Go value.
 func (f *Function[In, Out]) Identify(ctx context.Context, input *Input[In]) (keys.Identity, error) {
-	if input.err != nil {
+	switch {
+	case input.err != nil:
 		return keys.Identity{}, input.err
-	} else if input.event != nil {
+	case input.event != nil:
 		return f.IdentifyEvent(ctx, input.event.Root(), input)
-	} else if f.hooks.Key == nil {
+	case f.hooks.Key == nil:
 		return f.Keys.FromValue(keys.Tenant(ctx), input.Value)
 	}
 	token, err := f.hooks.Key(ctx, input.Value)

@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	_ "embed"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -33,7 +34,7 @@ func (s *Store) TableSQL() string {
 // Any number of processes may call it as they start: when nothing is missing it
 // takes no lock, and needs no right to create.
 func (s *Store) CreateTable(ctx context.Context) error {
-	script := s.TableSQL()
+	script, ran := s.TableSQL(), false
 	for try := 1; ; try++ {
 		problems, err := s.inspect(ctx)
 		switch code := sqlState(err); {
@@ -46,10 +47,13 @@ func (s *Store) CreateTable(ctx context.Context) error {
 			return s.explain(ctx, errColumns)
 		case !slices.Contains(problems, "indexes"):
 			return nil
+		case ran:
+			return fmt.Errorf("pgstore: table %s still lacks an index, as something else has the name %q or %q, "+
+				"such as an index of a table that was renamed: rename that too", s.table, s.options.Table+expiryIndex, s.options.Table+listIndex)
 		}
 		// IF NOT EXISTS does not see what another process is creating.
 		err = s.send(ctx, func() error { return s.driver.script(ctx, script) })
-		if !slices.Contains(duplicateObject, sqlState(err)) || try == maxRaces {
+		if ran = err == nil; !ran && !slices.Contains(duplicateObject, sqlState(err)) || try == maxRaces {
 			return err
 		}
 	}

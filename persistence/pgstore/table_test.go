@@ -108,3 +108,11 @@ func TestCheckTableFindsEachProblem(t *testing.T) {
 		assert.ErrorContains(t, store.CreateTable(t.Context()), "choose another Options.Table")
 	})
 }
+
+func TestCreateTableSaysWhenARenamedTableHasKeptItsIndexesNames(t *testing.T) {
+	withEachDriver(t, func(t *testing.T, w world) {
+		store := w.store()
+		w.Exec(t, "ALTER TABLE idempotency_records RENAME TO earlier")
+		assert.ErrorContains(t, store.CreateTable(t.Context()), "rename that too")
+	})
+}

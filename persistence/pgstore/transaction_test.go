@@ -5,10 +5,12 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -325,6 +327,45 @@ func TestLongTransactionsLeaveAConnectionForOtherCalls(t *testing.T) {
 				return "", nil
 			})
 		})
+	})
+}
+
+func TestACallThatWaitsForAConnectionKeepsItsLease(t *testing.T) {
+	withEachDriver(t, func(t *testing.T, w world) {
+		once := config(w.with("pool_max_conns", "2").store())
+		once.Lease = 900 * time.Millisecond
+		seated := make(chan struct{})
+		var first sync.WaitGroup
+		defer first.Wait()
+		first.Go(func() {
+			_, err := w.call(once, "first", func(ctx context.Context, key string) (string, error) {
+				_, err := w.post(ctx, key)
+				close(seated)
+				time.Sleep(once.Lease * 3 / 2)
+				return "", err
+			})
+			assert.NoError(t, err)
+		})
+		<-seated
+		w.mustCall(once, "second", func(ctx context.Context, key string) (string, error) {
+			_, err := w.post(ctx, key)
+			return "", err
+		})
+	})
+}
+
+func TestAStepThatIsRolledBackAtItsCommitStaysOpen(t *testing.T) {
+	withEachDriver(t, func(t *testing.T, w world) {
+		_, err := w.call(config(w.store()), "k", func(ctx context.Context, key string) (string, error) {
+			_, err := idempotency.Step(ctx, "charge", func(ctx context.Context, _ string) (bool, error) {
+				_, _ = w.post(ctx, key)
+				_, _ = w.post(ctx, "\x00") // It fails, and dooms the transaction.
+				return true, nil
+			})
+			assert.ErrorIs(t, err, persistence.ErrRolledBack)
+			return idempotency.Step(ctx, "fraud", func(context.Context, string) (string, error) { return "", idempotency.Final(io.EOF) })
+		})
+		assert.ErrorContains(t, err, `step "charge" may have had effects`)
 	})
 }
 

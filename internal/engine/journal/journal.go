@@ -31,6 +31,8 @@ const (
 	Value Kind = 'v'
 	// Failure is a step's Final error, as the JSON of a result.Failure.
 	Failure Kind = 'f'
+	// Started has no data. It names a step that was open, and may have no outcome yet.
+	Started Kind = 's'
 	// Request and Reply are the state of phases before and after their call.
 	Request Kind = 'r'
 	Reply   Kind = 'a'
@@ -187,7 +189,7 @@ func parse(data []byte) (entries []Entry, err error) {
 	}
 	for len(data) > 0 && err == nil {
 		entry := Entry{Kind: Kind(data[0]) | letterCase, Sealed: data[0]&letterCase == 0}
-		if !slices.Contains([]Kind{Input, Value, Failure, Request, Reply, resumable, pageRun}, entry.Kind) {
+		if !slices.Contains([]Kind{Input, Value, Failure, Started, Request, Reply, resumable, pageRun}, entry.Kind) {
 			return nil, errDamaged
 		}
 		data = data[1:]
