@@ -44,7 +44,7 @@ func TestTheRouterModulesInstallFromGit(t *testing.T) {
 	require.NoError(t, err)
 	offline := []string{
 		"GOMODCACHE=" + t.TempDir(), "GOPROXY=file://" + filepath.Join(goTool(t, root, nil, "env", "GOMODCACHE"), "cache", "download"),
-		"GOPRIVATE=" + project, "GONOPROXY=" + project, "GOSUMDB=off", "GOWORK=off", "GOFLAGS=-mod=mod -modcacherw -trimpath",
+		"GOPRIVATE=" + project, "GONOPROXY=" + project, "GOSUMDB=off", "GOWORK=off", "GOFLAGS=" + os.Getenv("GOFLAGS") + " -mod=mod -modcacherw -trimpath",
 		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
 		"GIT_CONFIG_KEY_0=url.file://" + root + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + project,
 	}
