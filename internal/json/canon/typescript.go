@@ -53,12 +53,12 @@ func appendLowerUTF16(lower []uint16, s string) []uint16 {
 	for previous := rune(0); s != ""; {
 		r, size := decodeRune(s)
 		s = s[size:]
-		switch next, _ := decodeRune(s); {
+		switch {
 		case r < utf8.RuneSelf:
 			lower = append(lower, uint16(unicode.ToLower(r)))
 		case r == 'İ':
 			lower = append(lower, 'i', 0x307)
-		case r == 'Σ' && cased(previous) && !cased(next):
+		case r == 'Σ' && cased(previous) && !cased(firstRune(s)):
 			lower = append(lower, 'ς')
 		case utf16.IsSurrogate(r):
 			lower = append(lower, uint16(r))
@@ -68,4 +68,9 @@ func appendLowerUTF16(lower []uint16, s string) []uint16 {
 		previous = r
 	}
 	return lower
+}
+
+func firstRune(s string) rune {
+	r, _ := decodeRune(s)
+	return r
 }
