@@ -2,7 +2,6 @@ package httpkey
 
 import (
 	"iter"
-	"slices"
 	"strings"
 
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
@@ -12,11 +11,6 @@ func isNotToken(name string) bool {
 	return name == "" || strings.ContainsFunc(name, func(r rune) bool {
 		return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
 	})
-}
-
-// hasName reports whether name is among names, in any letter case.
-func hasName(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(known string) bool { return len(known) == len(name) && strings.EqualFold(known, name) })
 }
 
 // items yields the members of a header that is a list.

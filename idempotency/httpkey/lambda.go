@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-lambda-go/lambda"
 
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/http/requestkey"
 	"github.com/lambdaonce/lambdaonce/internal/json/canon"
 	"github.com/lambdaonce/lambdaonce/internal/json/govalue"
 	"github.com/lambdaonce/lambdaonce/internal/source"
@@ -119,7 +120,7 @@ func (f front[E, R]) serve(ctx context.Context, payload *canon.Document, h http.
 	w.WriteHeader(http.StatusOK)
 	response := cmp.Or(w.correction, &w.response)
 	hasType := slices.ContainsFunc(response.Fields, func(field httpresponse.Field) bool {
-		return hasName([]string{"Content-Type", "Content-Encoding"}, field.Name)
+		return requestkey.HasName([]string{"Content-Type", "Content-Encoding"}, field.Name)
 	})
 	if !hasType && len(response.Body) > 0 {
 		response.Fields = append(response.Fields, set("Content-Type", http.DetectContentType(response.Body)))

@@ -91,7 +91,7 @@ func newProtector(config Config) (*protector, error) {
 // admit returns a protected request's key, if it has one. For any other request it
 // returns the one to hand straight to the handler.
 func (p *protector) admit(r *http.Request) (key sentKey, unprotected *http.Request) {
-	if len(p.config.Methods) > 0 && !hasName(p.config.Methods, r.Method) {
+	if len(p.config.Methods) > 0 && !requestkey.HasName(p.config.Methods, r.Method) {
 		return key, r
 	}
 	key.text, key.err = p.keys.SentKey(r.Header)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lambdaonce/lambdaonce/internal/gunzip"
 	"github.com/lambdaonce/lambdaonce/internal/http/httpresponse"
+	"github.com/lambdaonce/lambdaonce/internal/http/requestkey"
 )
 
 // unstored are the headers that belong to one session or one connection.
@@ -23,7 +24,7 @@ func storable(response *httpresponse.Response, request http.Header) *httprespons
 	connection := response.Values("Connection")
 	dropped := func(field httpresponse.Field) bool {
 		name := strings.TrimPrefix(field.Name, http.TrailerPrefix)
-		return hasName(unstored, name) || lists(connection, name)
+		return requestkey.HasName(unstored, name) || lists(connection, name)
 	}
 	negotiated := httpresponse.IsGzip(response.Values("Content-Encoding")) && acceptsGzip(request)
 	if !negotiated && !slices.ContainsFunc(response.Fields, dropped) {
@@ -40,7 +41,7 @@ func (p *protector) replay(stored *httpresponse.Response, request http.Header) *
 		if plain, err := gunzip.Bytes(stored.Body, int64(p.config.MaxResponseBytes)); err == nil {
 			stored.Body, stored.Base64 = plain, false
 			stored.Fields = slices.DeleteFunc(stored.Fields, func(field httpresponse.Field) bool {
-				return hasName([]string{"Content-Encoding", "Content-Length", "Content-Digest", "Repr-Digest"}, field.Name)
+				return requestkey.HasName([]string{"Content-Encoding", "Content-Length", "Content-Digest", "Repr-Digest"}, field.Name)
 			})
 		}
 	}

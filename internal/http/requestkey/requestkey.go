@@ -67,7 +67,7 @@ func (d *Deriver) Header() string { return d.rules.Headers[0] }
 // since a map that was filled by hand may spell a name in any way, or in several.
 func (d *Deriver) SentKey(header http.Header) (key string, _ error) {
 	for name, values := range header {
-		if !slices.ContainsFunc(d.rules.Headers, func(known string) bool { return len(known) == len(name) && strings.EqualFold(known, name) }) {
+		if !HasName(d.rules.Headers, name) {
 			continue
 		}
 		for _, value := range values {
@@ -82,6 +82,11 @@ func (d *Deriver) SentKey(header http.Header) (key string, _ error) {
 		}
 	}
 	return key, nil
+}
+
+// HasName reports whether name is among names, in any letter case.
+func HasName(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(known string) bool { return len(known) == len(name) && strings.EqualFold(known, name) })
 }
 
 // Caller is whose keys a request uses.
