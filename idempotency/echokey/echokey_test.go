@@ -89,7 +89,7 @@ func TestAStoredErrorIsAnsweredOnceAndAnyOtherGoesUp(t *testing.T) {
 	for status, goesUp := range map[int]error{http.StatusPaymentRequired: nil, http.StatusBadGateway: io.EOF} {
 		var logged middleware.RequestLoggerValues
 		logger := middleware.RequestLoggerWithConfig(middleware.RequestLoggerConfig{
-			LogError:      true,
+			LogStatus: true, LogError: true, HandleError: goesUp == nil,
 			LogValuesFunc: func(_ echo.Context, values middleware.RequestLoggerValues) error { logged = values; return nil },
 		})
 		e := newEcho(func(echo.Context) error { return io.EOF }, logger, once(t, httpkey.Config{}))
@@ -98,7 +98,12 @@ func TestAStoredErrorIsAnsweredOnceAndAnyOtherGoesUp(t *testing.T) {
 		first := Serve(e, Request{Key: "k"}.Build(""))
 
 		assert.Equal(t, []any{status, "EOF", goesUp}, []any{first.Status, first.Body, logged.Error})
-		assert.Equal(t, goesUp == nil, Serve(e, Request{Key: "k"}.Build("")).Replayed())
+		if goesUp == nil {
+			assert.Equal(t, status, logged.Status)
+			AssertReplay(t, first, Serve(e, Request{Key: "k"}.Build("")))
+		} else {
+			assert.False(t, Serve(e, Request{Key: "k"}.Build("")).Replayed())
+		}
 	}
 }
 
