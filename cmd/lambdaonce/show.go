@@ -148,7 +148,8 @@ func showCommand(inv *invocation) func() (report, error) {
 				return nil
 			})
 		}
-		if _ = group.Wait(); f.batch != "" { // Each error is in its report.
+		_ = group.Wait() // Each error is in its report.
+		if f.batch != "" {
 			return shown, batchVerdict(shown)
 		}
 		return soleVerdict(shown[0])

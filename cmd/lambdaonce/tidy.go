@@ -24,11 +24,13 @@ func tidyCommand(inv *invocation) func() (report, error) {
 	where := newLocation(inv)
 	return func() (report, error) {
 		var done tidyReport
-		err := where.eachPage(persistence.Query{Unfinished: true}, func(ctx context.Context, eng *engine.Engine, page persistence.Page) (err error) {
-			for i := 0; i < len(page.Records) && err == nil; i++ {
-				err = done.collect(ctx, eng.Config(), page.Records[i])
+		err := where.eachPage(persistence.Query{Unfinished: true}, func(ctx context.Context, eng *engine.Engine, page persistence.Page) error {
+			for _, record := range page.Records {
+				if err := done.collect(ctx, eng.Config(), record); err != nil {
+					return err
+				}
 			}
-			return err
+			return nil
 		})
 		if err != nil && done == (tidyReport{}) {
 			return nil, err

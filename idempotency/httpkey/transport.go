@@ -141,7 +141,9 @@ func (t *Transport) send(base http.RoundTripper, r *http.Request) (*http.Respons
 		rest.Reader = io.MultiReader(bytes.NewReader(body), response.Body)
 		response.Body = rest
 		return response, nil
-	} else if rest.Close(); err != nil {
+	}
+	_ = rest.Close()
+	if err != nil {
 		return nil, err
 	}
 	response.Body, response.Request = io.NopCloser(bytes.NewReader(body)), r

@@ -56,6 +56,14 @@ func (f *function[In, Request, Answer, Out, W]) run(ctx context.Context, in In) 
 
 // begin runs Prepare and, once its writes and its request are committed, Call.
 func (f *function[In, Request, Answer, Out, W]) begin(ctx context.Context, p *progress, in In) (none reply[Answer], err error) {
+	request, err := f.runPrepare(ctx, p, in)
+	if err != nil {
+		return none, err
+	}
+	return f.runCall(ctx, p, request)
+}
+
+func (f *function[In, Request, Answer, Out, W]) runPrepare(ctx context.Context, p *progress, in In) (none Request, err error) {
 	tx, pending := new(Tx[W]), p.attempt.Inside(f.config.Name).Pending
 	if err := pending.Enter(); err != nil {
 		return none, fmt.Errorf("phases: Prepare did not run: %w", err)
@@ -70,12 +78,7 @@ func (f *function[In, Request, Answer, Out, W]) begin(ctx context.Context, p *pr
 	if err != nil {
 		return none, fmt.Errorf("phases: the request cannot be saved: %w", err)
 	}
-	err = p.saveRequest(ctx, encoded, append(pending.Close(false), added...))
-	pending.Discard() // Prepare is over before Call starts.
-	if err != nil {
-		return none, err
-	}
-	return f.runCall(ctx, p, request)
+	return request, p.saveRequest(ctx, encoded, append(pending.Close(false), added...))
 }
 
 // resume takes the reply from the first that has it: the saved state, Reconcile, Call.

@@ -51,7 +51,8 @@ func (c *Call) claim(ctx context.Context, prior *persistence.Record) (*held, err
 	}
 	h := &held{call: c, record: record, prior: prior, turn: make(chan struct{}, 1)}
 	h.journal.held, h.journal.head = h, head
-	if h.term.Store(new(lease)); err == nil {
+	h.term.Store(new(lease))
+	if err == nil {
 		return h, nil
 	} else if !retry.NotApplied(err) {
 		h.giveBack(ctx)
